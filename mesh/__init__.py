@@ -1,0 +1,1 @@
+"""Devices that trust each other, and the three ways they talk: publish, send and call."""
