@@ -1,0 +1,6 @@
+"""The device's one SQLite database, and the only code that opens it."""
+
+from mesh.store.database import Database, Row
+from mesh.store.store import Store
+
+__all__ = ["Database", "Row", "Store"]

@@ -1,0 +1,205 @@
+"""Statements, nested transactions and migrations on one connection."""
+
+import logging
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from sqlite3 import Row as Row
+from typing import Any
+
+from mesh.errors import MeshError
+from mesh.signals import Signal
+
+log = logging.getLogger(__name__)
+
+Params = Sequence[Any] | Mapping[str, Any]
+Callback = Callable[[], object]
+
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_DISK_FAULTS = (
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_BUSY,
+)
+
+
+def newer_format() -> MeshError:
+    return MeshError(
+        "newer_format",
+        "The database was written by a newer version of teammesh, and was left untouched. "
+        "Upgrade teammesh on this device.",
+    )
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    return _primary_code(error) in _DAMAGE
+
+
+def disk_fault(error: Exception) -> MeshError:
+    return MeshError(
+        "storage_unavailable",
+        f"The database cannot be written ({error}), so nothing was changed. "
+        "Free some disk space or check the disk, then try again.",
+    )
+
+
+def _primary_code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+class Database:
+    """Synchronous access. A full or broken disk surfaces as `storage_unavailable`."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        connection.isolation_level = None
+        connection.row_factory = Row
+        self.connection = connection
+        self.damaged: Signal[[]] = Signal()
+        self._transaction = _Transaction(self)
+
+    def execute(self, sql: str, params: Params = ()) -> sqlite3.Cursor:
+        """Runs one statement. Outside a transaction it commits by itself."""
+        self._transaction.check_alive()
+        try:
+            cursor = self.connection.execute(sql, params)
+        except sqlite3.Error as error:
+            raise self.explain(error) from error
+        if not self._transaction.levels:
+            self._committed()
+        return cursor
+
+    def executemany(self, sql: str, rows: Iterable[Params]) -> sqlite3.Cursor:
+        with self.transaction():
+            try:
+                return self.connection.executemany(sql, rows)
+            except sqlite3.Error as error:
+                raise self.explain(error) from error
+
+    def one(self, sql: str, params: Params = ()) -> Row | None:
+        try:
+            row: Row | None = self.execute(sql, params).fetchone()
+        except sqlite3.Error as error:
+            raise self.explain(error) from error
+        return row
+
+    def all(self, sql: str, params: Params = ()) -> list[Row]:
+        try:
+            return self.execute(sql, params).fetchall()
+        except sqlite3.Error as error:
+            raise self.explain(error) from error
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Commits on leaving; an exception undoes just this block. Never hold it over an await."""
+        return self._transaction
+
+    def after_commit(self, callback: Callback) -> None:
+        """Calls back once the outermost transaction has committed, or now if none is open."""
+        if self._transaction.levels:
+            self._transaction.after_commit.append(callback)
+        else:
+            callback()
+
+    def on_rollback(self, callback: Callback) -> None:
+        """Calls back, latest first, if what has been written so far in this block is undone."""
+        if self._transaction.levels:
+            self._transaction.on_rollback.append(callback)
+
+    def migrate(self, component: str, steps: Sequence[str]) -> None:
+        """Runs those SQL scripts of `steps` that this database has not had. Steps only grow."""
+        with self.transaction():
+            self.execute(
+                "CREATE TABLE IF NOT EXISTS schema_versions"
+                " (component TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID"
+            )
+            row = self.one("SELECT version FROM schema_versions WHERE component = ?", (component,))
+            version = row["version"] if row else 0
+            if version > len(steps):
+                raise newer_format()
+            for number, script in enumerate(steps[version:], version + 1):
+                for statement in _statements(script):
+                    self.execute(statement)
+                self.execute("REPLACE INTO schema_versions VALUES (?, ?)", (component, number))
+
+    def explain(self, error: sqlite3.Error) -> Exception:
+        """What to raise for `error`: a `MeshError` if the disk is at fault, else itself."""
+        if is_damage(error):
+            self.damaged.emit()
+            return MeshError(
+                "storage_unavailable",
+                f"The database is damaged ({error}). Run `mesh down` and `mesh up`: the node "
+                "then sets it aside and gets back from its peers what they hold.",
+            )
+        return disk_fault(error) if _primary_code(error) in _DISK_FAULTS else error
+
+    def _committed(self) -> None:
+        """Called whenever something may have been committed."""
+
+
+class _Transaction:
+    """The outermost block is a transaction, and each block inside it a savepoint."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.after_commit: list[Callback] = []
+        self.on_rollback: list[Callback] = []
+        # For each open block, how many callbacks of either kind there were when it began.
+        self.levels: list[tuple[int, int]] = []
+
+    def check_alive(self) -> None:
+        # On a full disk SQLite may undo the whole transaction by itself. If a caller then went
+        # on, its remaining statements would each commit alone.
+        if self.levels and not self._database.connection.in_transaction:
+            raise disk_fault(OSError("an earlier write failed"))
+
+    def __enter__(self) -> None:
+        self.check_alive()
+        self._database.connection.execute("SAVEPOINT block" if self.levels else "BEGIN")
+        self.levels.append((len(self.after_commit), len(self.on_rollback)))
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            self._undo()
+            return
+        try:
+            self._database.execute("RELEASE block" if len(self.levels) > 1 else "COMMIT")
+        except BaseException:
+            self._undo()
+            raise
+        self.levels.pop()
+        if not self.levels:
+            self._announce()
+
+    def _announce(self) -> None:
+        self._database._committed()
+        callbacks, self.after_commit, self.on_rollback = self.after_commit, [], []
+        for callback in callbacks:
+            # The commit stands, so a listener's fault must not look to the caller like a failure.
+            try:
+                callback()
+            except Exception:
+                log.exception("A callback failed after a commit")
+
+    def _undo(self) -> None:
+        commits, rollbacks = self.levels.pop()
+        connection = self._database.connection
+        if connection.in_transaction and self.levels:
+            connection.execute("ROLLBACK TO block")
+            connection.execute("RELEASE block")
+        elif connection.in_transaction:
+            connection.execute("ROLLBACK")
+        del self.after_commit[commits:]
+        while len(self.on_rollback) > rollbacks:
+            self.on_rollback.pop()()
+
+
+def _statements(script: str) -> Iterator[str]:
+    # `executescript` would commit first, and a migration must be all or nothing.
+    statement = ""
+    for piece in script.split(";"):
+        statement += piece + ";"
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+    yield statement
