@@ -1,0 +1,74 @@
+"""The addresses known for each device, kept across restarts.
+
+They have a file of their own, because a node that has lost its database needs them to get it back.
+"""
+
+import json
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from mesh.errors import MeshError
+from mesh.net import limits
+from mesh.net.address import Address
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+SOURCES = ("worked", "user", "gossip", "tailscale")
+"""In the order in which they are tried."""
+
+
+class AddressBook:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writable = True
+        self._entries: dict[str, dict[str, list[Address]]] = {}
+        try:
+            self._load()
+        except FileNotFoundError:
+            pass
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, MeshError) as fault:
+            log.warning("Ignoring %s, which cannot be read: %r", path, fault)
+
+    def candidates(self, key: str) -> dict[Address, str]:
+        found: dict[Address, str] = {}
+        for source in SOURCES:
+            for address in self._entries.get(key, {}).get(source, ()):
+                found.setdefault(address, source)
+        return found
+
+    def note(self, key: str, addresses: Iterable[Address], source: str) -> bool:
+        """Whether anything changed. What a user typed is added to; other sources replace."""
+        before = self._entries.get(key, {}).get(source, [])
+        kept = before if source == "user" else []
+        after = list(dict.fromkeys([*addresses, *kept]))[: limits.MAX_ADDRESSES]
+        if after != before:
+            self._entries.setdefault(key, {})[source] = after
+        return after != before
+
+    def forget(self, key: str) -> bool:
+        return self._entries.pop(key, None) is not None
+
+    def save(self) -> None:
+        if not self._writable:
+            return
+        document = json.dumps({"format": FORMAT, "devices": self._entries}, default=str, indent=1)
+        draft = self._path.with_suffix(".new")
+        try:
+            draft.touch(0o600)
+            draft.write_text(document)
+            draft.replace(self._path)
+        except OSError as fault:
+            log.warning("Cannot save the addresses of other devices: %s", fault)
+
+    def _load(self) -> None:
+        document = json.loads(self._path.read_bytes())
+        if document["format"] > FORMAT:
+            self._writable = False
+            raise ValueError("a newer version of teammesh wrote it")
+        self._entries = {
+            key: {source: [Address.parse(text) for text in texts] for source, texts in entry.items()}
+            for key, entry in document["devices"].items()
+        }
