@@ -1,7 +1,10 @@
-"""What differs between Linux and macOS on the network."""
+"""What differs between Linux and macOS, for the mesh."""
 
+import fcntl
+import os
 import socket
 import sys
+import time
 
 _MACOS = sys.platform == "darwin"
 
@@ -21,6 +24,21 @@ TAILSCALE_PROGRAMS = (
 # Python 3.11 has no names for these options of macOS (netinet/in.h, netinet6/in6.h).
 _IP_BOUND_IF = 25
 _IPV6_BOUND_IF = 125
+
+
+def flush_to_disk(descriptor: int) -> None:
+    """Returns once a file would survive a power cut. On macOS, `fsync` does not promise that."""
+    if sys.platform == "darwin":
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fsync(descriptor)
+
+
+def uptime() -> float:
+    """Seconds on a clock that never goes back and, unlike `time.monotonic`, counts sleep."""
+    if sys.platform == "linux":
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
 def confine_to_interface(sock: socket.socket, interface: str) -> None:

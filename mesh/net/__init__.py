@@ -5,7 +5,6 @@ its caller to decide.
 """
 
 from mesh.net.address import Address
-from mesh.net.connect import Credentials
 from mesh.net.link import Link, LinkClosed
 from mesh.net.mdns import Sighting
 from mesh.net.network import Network
@@ -15,7 +14,6 @@ from mesh.net.settings import NetSettings
 __all__ = [
     "Address",
     "Attempt",
-    "Credentials",
     "Link",
     "LinkClosed",
     "NetSettings",

@@ -69,6 +69,8 @@ class AddressBook:
             self._writable = False
             raise ValueError("a newer version of teammesh wrote it")
         self._entries = {
-            key: {source: [Address.parse(text) for text in texts] for source, texts in entry.items()}
+            key: {
+                source: [Address.parse(text) for text in texts] for source, texts in entry.items()
+            }
             for key, entry in document["devices"].items()
         }

@@ -5,8 +5,7 @@ import errno
 import os
 import socket
 import ssl
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import aiohttp
@@ -16,6 +15,7 @@ from yarl import URL
 from mesh.errors import PeerError
 from mesh.net import limits
 from mesh.net.address import Address
+from mesh.net.credentials import Credentials, peer_key
 from mesh.net.link import Link
 from mesh.net.settings import NetSettings
 
@@ -32,20 +32,6 @@ _CAUSES = {
     errno.ENETUNREACH: "this device has no route to that network",
     errno.EPERM: "a firewall on this device blocks it",
 }
-
-
-@dataclass(frozen=True)
-class Credentials:
-    """What this device proves on a link, and how it reads the other end's proof."""
-
-    key: str
-    server: ssl.SSLContext
-    client: ssl.SSLContext
-    key_in: Callable[[bytes], str]
-    """The key in a DER certificate. Raises `PeerError` if it is not a device key."""
-
-    def peer_key(self, transport: asyncio.BaseTransport) -> str:
-        return self.key_in(transport.get_extra_info("ssl_object").getpeercert(binary_form=True))
 
 
 class DialError(Exception):
@@ -118,7 +104,6 @@ class _PinningConnector(aiohttp.TCPConnector):
             force_close=True,
         )
         self._expected = expected
-        self._credentials = credentials
         self._used = False
 
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
@@ -131,7 +116,7 @@ class _PinningConnector(aiohttp.TCPConnector):
             if connection.transport is None:
                 raise DialError("it hung up")
             self.transport = connection.transport
-            self.key = self._credentials.peer_key(self.transport)
+            self.key = peer_key(self.transport)
             if self._expected not in (None, self.key):
                 raise DialError(WRONG_KEY)
         except BaseException:

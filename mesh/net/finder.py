@@ -33,7 +33,9 @@ class Finder:
     def candidates(
         self, key: str, given: Sequence[Address] = (), tailnet: Sequence[Address] = ()
     ) -> Candidates:
-        seen = [address for each in self.sightings() if each.key == key for address in each.addresses]
+        seen = [
+            address for each in self.sightings() if each.key == key for address in each.addresses
+        ]
         found: dict[Address, str] = dict.fromkeys(given, "user")
         for more in (
             self.book.candidates(key),
@@ -45,7 +47,7 @@ class Finder:
 
     @asynccontextmanager
     async def browsing(self) -> AsyncIterator[None]:
-        """Asks the LAN now, announcing nothing: a device that is joining has nothing to announce."""
+        """Asks the LAN now, without announcing anything."""
         mdns = Mdns(confined=self._settings.confined_to is not None)
         self._browsers.append(mdns)
         try:

@@ -5,8 +5,8 @@ MIB = 1024 * KIB
 
 # Frames
 
-MAX_FRAME_BYTES = 4 * MIB
-"""Bounds the memory that one member can make a link hold. Several times the largest record."""
+MAX_FRAME_BYTES = 4 * MIB + 64 * KIB
+"""Bounds the memory that one member can make a link hold. It fits the largest gossip frame."""
 
 MAX_STRANGER_FRAME_BYTES = 1 * MIB
 """The same before membership is settled. It fits the roster of a few thousand devices."""

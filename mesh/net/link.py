@@ -58,6 +58,7 @@ class Link:
 
         self._socket = socket
         self._transport = transport
+        transport.set_write_buffer_limits(high=2 * limits.MAX_BACKLOG_BYTES)
         self._loop = asyncio.get_running_loop()
         self._reader = FrameReader(limits.MAX_STRANGER_FRAME_BYTES)
         self._received: deque[bytes] = deque()
@@ -176,9 +177,9 @@ class Link:
             self._write(self._socket.send_bytes(stream[start : start + limits.CHUNK_BYTES]))
 
     def _write(self, sending: Coroutine[object, None, None]) -> None:
-        # aiohttp writes a message before it first suspends, and suspends only to let the transport
-        # drain. Running that first step here saves a task and a turn of the loop for each write.
-        # The bound on the backlog stands in for the wait.
+        # aiohttp suspends a write only while the transport is over its high-water mark, which the
+        # bound on the backlog keeps it under. So the write can be run to its end right here,
+        # which saves a task and a turn of the loop.
         try:
             if not self.closed:
                 sending.send(None)
@@ -220,7 +221,9 @@ class Link:
                     self.clone_reported.emit()
             case WSMsgType.CLOSE:
                 # The reason ends up in logs and terminals, so it has to look like one.
-                self._end(str(message.extra) if _REASON.fullmatch(message.extra or "") else "closed")
+                self._end(
+                    str(message.extra) if _REASON.fullmatch(message.extra or "") else "closed"
+                )
             case _:
                 self._end("connection_lost")
 

@@ -16,7 +16,7 @@ Serve = Callable[[Link], Awaitable[None]]
 
 
 class Links:
-    def __init__(self, serve: Serve, own_key: Callable[[], str], boot: str) -> None:
+    def __init__(self, serve: Serve, own_key: str, boot: str) -> None:
         self._serve = serve
         self._own_key = own_key
         self._boot = boot
@@ -42,10 +42,10 @@ class Links:
         self._open.add(link)
         link.clone_reported.connect(self._note_clone)
         deadline = asyncio.get_running_loop().call_later(
-            limits.SETTLE_TIMEOUT_S, lambda: link.adopted or link.close("not_settled")
+            limits.SETTLE_TIMEOUT_S, _close_unless_adopted, link
         )
         try:
-            if link.key != self._own_key():
+            if link.key != self._own_key:
                 with suppress(LinkClosed):
                     await self._serve(link)
             elif link.boot != self._boot:
@@ -91,7 +91,12 @@ class Links:
 
     def _preferred(self, new: Link, old: Link) -> bool:
         """Of two dials by one end the newer wins. Of one by each end, the lower key's wins."""
-        return new.dialled == old.dialled or new.dialled == (self._own_key() < new.key)
+        return new.dialled == old.dialled or new.dialled == (self._own_key < new.key)
 
     def _note_clone(self) -> None:
         self._clone_seen_at = time.monotonic()
+
+
+def _close_unless_adopted(link: Link) -> None:
+    if not link.adopted:
+        link.close("not_settled")

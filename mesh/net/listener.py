@@ -13,7 +13,8 @@ from aiohttp import web
 
 from mesh.errors import MeshError, PeerError
 from mesh.net import limits
-from mesh.net.connect import BOOT_HEADER, PATH, SUBPROTOCOL, Credentials
+from mesh.net.connect import BOOT_HEADER, PATH, SUBPROTOCOL
+from mesh.net.credentials import Credentials, peer_key
 from mesh.net.link import Link
 from mesh.net.settings import NetSettings
 from mesh.net.tasks import Tasks
@@ -152,7 +153,7 @@ class Listener:
         if SUBPROTOCOL not in request.headers.get("Sec-WebSocket-Protocol", ""):
             raise web.HTTPUpgradeRequired
         try:
-            key = self._credentials.peer_key(transport)
+            key = peer_key(transport)
         except PeerError:
             raise web.HTTPForbidden from None
         websocket.headers.update({BOOT_HEADER: self._boot, "Server": "teammesh"})

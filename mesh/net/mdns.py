@@ -69,7 +69,9 @@ class Mdns:
         """The newest first."""
         return list(reversed(self._sightings.values()))
 
-    async def open(self, interfaces: Sequence[Interface], announcement: Announcement | None) -> None:
+    async def open(
+        self, interfaces: Sequence[Interface], announcement: Announcement | None
+    ) -> None:
         """Starts afresh: a browser does not notice interfaces that came after it."""
         await self.close()
         self._interfaces = [each for each in interfaces if each.multicast]

@@ -8,10 +8,12 @@ from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
+from mesh.crypto import SigningKey
 from mesh.errors import MeshError
 from mesh.net import limits
 from mesh.net.address import Address
-from mesh.net.connect import Credentials, connect
+from mesh.net.connect import connect
+from mesh.net.credentials import Credentials
 from mesh.net.dialler import Dialler
 from mesh.net.finder import Finder
 from mesh.net.interfaces import Interface, usable_interfaces
@@ -23,6 +25,7 @@ from mesh.net.race import Attempt, Race
 from mesh.net.settings import NetSettings
 from mesh.net.tasks import Tasks
 from mesh.signals import Signal
+from mesh.system import uptime
 
 _CLONED = (
     "Another running node has this device's key, so its home folder was copied. Stop one of the "
@@ -37,15 +40,13 @@ class Network:
     membership, calls `adopt` and then reads the link, which closes when it returns.
     """
 
-    def __init__(
-        self, settings: NetSettings, home: Path, credentials: Credentials, serve: Serve
-    ) -> None:
-        self.credentials = credentials
-        """May be replaced while the network is stopped."""
+    def __init__(self, settings: NetSettings, home: Path, key: SigningKey, serve: Serve) -> None:
         self.addresses_changed: Signal[[]] = Signal()
         self._settings = settings
+        self._credentials = Credentials(key, home)
+        self._key = self._credentials.key
         self._boot = secrets.token_hex(8)
-        self._links = Links(serve, lambda: self.credentials.key, self._boot)
+        self._links = Links(serve, self._key, self._boot)
         self._finder = Finder(settings, home)
         self._finder.mdns.sighted.connect(self._sighted)
         self._tasks = Tasks()
@@ -66,7 +67,7 @@ class Network:
         self._listen()
         self._mesh_id = mesh_id
         self._interfaces = usable_interfaces(self._settings)
-        self._dialler = Dialler(self.credentials.key, self._links, self._dial_known)
+        self._dialler = Dialler(self._key, self._links, self._dial_known)
         self._dialler.want(self._wanted)
         self._tasks.spawn(_keep_alive(self._links))
         self._tasks.spawn(self._watch(self._dialler))
@@ -92,8 +93,11 @@ class Network:
     # Members
 
     def want(self, keys: Iterable[str]) -> None:
-        """Keeps these keys linked from now on. Links to other keys are left as they are."""
-        self._wanted = frozenset(keys)
+        """Keeps these keys linked from now on, and closes what it dialled for keys now left out."""
+        before, self._wanted = self._wanted, frozenset(keys)
+        for key in before - self._wanted:
+            if (link := self.link(key)) and link.dialled:
+                link.close("not_wanted")
         if self._dialler:
             self._dialler.want(self._wanted)
 
@@ -117,10 +121,10 @@ class Network:
 
     def drop(self, key: str, reason: str) -> None:
         """Closes every link to a key, and forgets where it was."""
-        self.want(self._wanted - {key})
         for link in self._links:
             if link.key == key:
                 link.close(reason)
+        self.want(self._wanted - {key})
         if self._finder.book.forget(key):
             self._finder.book.save()
 
@@ -137,11 +141,15 @@ class Network:
         if (self._remember(key, addresses, source) or source == "user") and self._dialler:
             self._dialler.nudge(key)
 
+    def known(self, key: str) -> list[Address]:
+        """Where a key may be, the most promising first."""
+        return list(self._finder.candidates(key))
+
     async def nearby(self, wait_s: float = 2.0) -> list[Sighting]:
         """The devices that announce themselves on the LAN."""
         async with self._finder.browsing():
             await asyncio.sleep(wait_s if self._settings.mdns else 0)
-            return [each for each in self._finder.sightings() if each.key != self.credentials.key]
+            return [each for each in self._finder.sightings() if each.key != self._key]
 
     async def tailnet(self) -> list[Address]:
         """Machines on the tailnet that might run a node."""
@@ -188,7 +196,7 @@ class Network:
         return Race(partial(self._connect, key))
 
     async def _connect(self, key: str | None, address: Address) -> Link:
-        return await connect(address, key, self.credentials, self._boot, self._settings)
+        return await connect(address, key, self._credentials, self._boot, self._settings)
 
     async def _dial_known(self, key: str) -> Link | None:
         return await self._race(key).first(partial(self._finder.candidates, key))
@@ -199,7 +207,7 @@ class Network:
         return changed
 
     def _sighted(self, sighting: Sighting) -> None:
-        if sighting.key == self.credentials.key:
+        if sighting.key == self._key:
             self.reach(sighting.key)  # Only a handshake can show that it is a clone.
         elif self._dialler:
             self._dialler.nudge(sighting.key)
@@ -218,7 +226,7 @@ class Network:
                 f"({fault.strerror}). The node keeps trying. Check `--listen` and `--peer-port`.",
             )
             return
-        self._listener = Listener(listening, self.credentials, self._boot, self._links.run)
+        self._listener = Listener(listening, self._credentials, self._boot, self._links.run)
         self._listen_problem = None
         if usual not in (0, self.port):
             self._listen_problem = (
@@ -232,10 +240,9 @@ class Network:
         await self._announce()
         search_at = time.monotonic()
         while True:
-            # The wall clock runs on through sleep, and the loop's clock does not.
-            before = time.time()
+            before = uptime()
             await asyncio.sleep(limits.WATCH_S)
-            slept = time.time() - before > limits.WATCH_S + limits.SILENT_TICKS * limits.TICK_S
+            slept = uptime() - before > limits.WATCH_S + limits.SILENT_TICKS * limits.TICK_S
             interfaces = usable_interfaces(self._settings)
             if slept or interfaces != self._interfaces:
                 await self._moved(dialler, interfaces)
@@ -268,7 +275,7 @@ class Network:
 
     async def _announce(self) -> None:
         if self._settings.mdns:
-            own = Announcement(self._boot, self.credentials.key, self._mesh_id, self.port or 0)
+            own = Announcement(self._boot, self._key, self._mesh_id, self.port or 0)
             await self._finder.mdns.open(self._interfaces, own if self.port else None)
 
     async def _search_tailnet(self, dialler: Dialler) -> None:

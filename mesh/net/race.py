@@ -31,7 +31,9 @@ class Race:
         self._connect = connect
         self.attempts: list[Attempt] = []
 
-    async def first(self, candidates: Callable[[], Candidates], patience_s: float = 0) -> Link | None:
+    async def first(
+        self, candidates: Callable[[], Candidates], patience_s: float = 0
+    ) -> Link | None:
         """The first link to open. Addresses that turn up during the race join it.
 
         When all have failed, the race goes on until `patience_s` is over, in case more turn up.

@@ -1,0 +1,37 @@
+"""Mutual TLS 1.3 in which each end proves its device key. The proof says nothing of membership."""
+
+import asyncio
+import ssl
+import tempfile
+from pathlib import Path
+
+from mesh.crypto import SigningKey, certificate_key, certificate_pem, issuer_pem
+
+
+class Credentials:
+    def __init__(self, key: SigningKey, home: Path) -> None:
+        self.key = key.public.text
+
+        self.server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.server.verify_mode = ssl.CERT_REQUIRED
+        self.server.load_verify_locations(cadata=issuer_pem())
+        self.server.num_tickets = 0  # A resumed session would skip the proof.
+
+        # The dialler compares the server's key with the one it wants; no issuer could add to that.
+        self.client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self.client.check_hostname = False
+        self.client.verify_mode = ssl.CERT_NONE
+
+        # `ssl` reads keys only from files. This one is private and lasts a moment.
+        with tempfile.NamedTemporaryFile(dir=home, prefix=".link-", suffix=".pem") as pem:
+            pem.write(certificate_pem(key))
+            pem.flush()
+            for context in (self.server, self.client):
+                context.minimum_version = ssl.TLSVersion.TLSv1_3
+                context.load_cert_chain(pem.name)
+
+
+def peer_key(transport: asyncio.BaseTransport) -> str:
+    """The key that the other end has proved. Raises `PeerError` if it is no device key."""
+    certificate = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
+    return certificate_key(certificate).text
