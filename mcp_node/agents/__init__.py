@@ -1,0 +1,1 @@
+"""Who exists, who is calling, and which teams leave this device."""

@@ -1,0 +1,77 @@
+"""Who is calling: the connected program, and what is known about one of its calls."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from mcp_node.agents.model import Agent, Conversation
+from mcp_node.limits import DEFAULT_WAIT_S, PAGE_CHARACTERS
+from mcp_node.retries import Attempt
+from mesh.errors import MeshError
+
+Door = Literal["stdio", "http", "rest", "cli", "ui", "worker"]
+
+
+@dataclass(eq=False)
+class Client:
+    """One connected program."""
+
+    door: Door
+    id: str = ""
+    """The same after the node restarts. Empty for a caller that keeps no session."""
+    program: str = ""
+    """What it calls itself in MCP's `clientInfo`."""
+    cwd: Path | None = None
+    host_pid: int | None = None
+    """The process that launched the stdio relay."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """The few variables by which hosts tell their children who they are."""
+    name: str | None = None
+    team: str | None = None
+    """With `name`, the agent that it was told to be, as by `mesh mcp --name`."""
+
+
+@dataclass(eq=False)
+class Caller:
+    """One call. A host's adapter may refine the fields that describe where it comes from."""
+
+    client: Client
+    conversation: Conversation | None = None
+    known_agent: Agent | None = None
+    cwd: Path | None = None
+    subagent: bool = False
+    """It shares its parent's connection, and must not consume its parent's mail."""
+    longest_wait_s: float = DEFAULT_WAIT_S
+    room: int = PAGE_CHARACTERS
+    """How many characters a paged list may fill."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences of ours, never a peer's, that are added to the result as `note`."""
+
+    request_id: str | None = None
+    relayed: Attempt | None = None
+    on_result: Callable[[dict[str, Any]], None] | None = None
+    _result: dict[str, Any] | None = None
+
+    @property
+    def agent(self) -> Agent:
+        if self.known_agent is None:
+            raise MeshError(
+                "unknown_agent",
+                "This conversation is not registered. Call register_agent with a name first.",
+            )
+        return self.known_agent
+
+    def finish(self, result: BaseModel) -> dict[str, Any]:
+        """Settle the call's result, and keep it for retries.
+
+        This is done for every operation when it returns. An `async` one may do it earlier, inside
+        its last transaction, so that no crash can come between its effect and the record of it.
+        """
+        if self._result is None:
+            self._result = result.model_dump(mode="json")
+            if self.on_result:
+                self.on_result(self._result)
+        return self._result

@@ -1,0 +1,153 @@
+"""Which conversation speaks for which agent, and so who is online.
+
+An agent remembers its conversation on disk, so a conversation that resumes, or whose node has
+restarted, is the same agent with nothing to present. It is attached while the client through
+which that conversation last called is connected.
+"""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mcp_node.agents.caller import Caller, Client
+from mcp_node.agents.model import Agent, Conversation
+from mcp_node.agents.project import Project, detect
+from mcp_node.agents.registry import Registry
+from mcp_node.retries import Attempt
+from mcp_node.system import login_name
+from mesh.errors import MeshError
+from mesh.names import as_name
+from mesh.signals import Signal
+from mesh.store import Store
+
+Recogniser = Callable[[Caller, dict[str, Any], dict[str, Any]], None]
+"""Given a caller, a call's `_meta` and its arguments: say what a host's adapter can tell of it.
+
+It sets the caller's fields, and takes out of the arguments whatever its host's plugin put there.
+When a client connects, it is asked once with no `_meta` and no arguments.
+"""
+
+# Relays come back within a second of a restart. Until then their agents are not called offline.
+_RECONNECT_GRACE_S = 3
+
+
+class Conversations:
+    def __init__(self, store: Store, agents: Registry) -> None:
+        self._store = store
+        self._agents = agents
+        self._clients: dict[str, Client] = {}
+        self.recognisers: list[Recogniser] = []
+        self.registered: Signal[[Caller]] = Signal()
+        """A caller has just taken a name. Emitted in the transaction."""
+
+    def client_of(self, agent: Agent) -> Client | None:
+        return self._clients.get(agent.id)
+
+    async def caller(
+        self,
+        client: Client,
+        meta: dict[str, Any],
+        arguments: dict[str, Any],
+        relayed: Attempt | None = None,
+    ) -> Caller:
+        """Who makes this MCP call."""
+        caller = Caller(client, cwd=client.cwd, relayed=relayed)
+        if client.id:
+            caller.conversation = Conversation("custom", client.id)
+        for recognise in self.recognisers:
+            recognise(caller, meta, arguments)
+        if caller.conversation and (agent := self._agents.of_conversation(caller.conversation)):
+            caller.known_agent = self.attach(agent, client)
+            self._agents.touch(caller.known_agent)
+        elif client.name:
+            project = await detect(caller.cwd)
+            self.register(caller, client.team or project.team, client.name, project)
+        return caller
+
+    async def acting_as(self, name: str | None, team: str | None, cwd: Path | None) -> Agent:
+        """The agent that a command runs as, by default the person. Its conversation is kept."""
+        name = name or as_name(login_name())
+        if team and (agent := self._agents.named_here(team, name)):
+            return agent
+        project = await detect(cwd)
+        team = team or project.team
+        return self._agents.named_here(team, name) or self._agents.create(
+            team, name, agent_type="cli", **_whereabouts(project)
+        )
+
+    def register(
+        self,
+        caller: Caller,
+        team: str,
+        name: str,
+        project: Project,
+        *,
+        takeover: bool = False,
+        **profile: Any,
+    ) -> Agent:
+        """Give a name to the caller's conversation, which lets go of any other that it had."""
+        profile |= _whereabouts(project)
+        conversation = caller.conversation
+        with self._store.transaction():
+            agent = self._agents.named_here(team, name)
+            if conversation:
+                if agent and agent.attached and agent.conversation != conversation and not takeover:
+                    raise MeshError(
+                        "name_in_use",
+                        f"A live conversation is already {agent.name!r} in the team {team!r}. "
+                        "Choose another name, or pass takeover if your user wants to replace it.",
+                    )
+                previous = self._agents.of_conversation(conversation)
+                if previous and previous is not agent:
+                    self.detach(previous, conversation=None)
+                profile |= {"conversation": conversation, "attached": True}
+                if conversation.host != "custom" or "agent_type" not in profile:
+                    profile["agent_type"] = conversation.host
+            if agent:
+                agent = self._agents.update(agent, **profile)
+            else:
+                agent = self._agents.create(team, name, **profile)
+            self._agents.touch(agent)
+            caller.known_agent = self.attach(agent, caller.client) if conversation else agent
+            self.registered.emit(caller)
+        return caller.known_agent
+
+    def check_still_speaks(self, caller: Caller) -> None:
+        """For a call that has waited: meanwhile its name may have been taken over or given up."""
+        agent = self._agents.get(caller.agent.id)
+        if agent is None or caller.conversation not in (None, agent.conversation):
+            raise MeshError(
+                "unknown_agent",
+                f"This conversation is no longer {caller.agent.name!r}. Call register_agent again.",
+            )
+
+    def attach(self, agent: Agent, client: Client) -> Agent:
+        self._clients[agent.id] = client
+        return agent if agent.attached else self._agents.update(agent, attached=True)
+
+    def detach(self, agent: Agent, **changes: Any) -> None:
+        self._clients.pop(agent.id, None)
+        self._agents.update(agent, attached=False, **changes)
+
+    def disconnected(self, client: Client) -> None:
+        for identifier in [key for key, known in self._clients.items() if known is client]:
+            del self._clients[identifier]
+            if agent := self._agents.get(identifier):
+                self.detach(agent)
+
+    async def settle_after_restart(self) -> None:
+        """Mark as offline the agents whose clients went away while the node was down."""
+        await asyncio.sleep(_RECONNECT_GRACE_S)
+        for agent in self._agents:
+            if self._agents.is_local(agent) and agent.attached and agent.id not in self._clients:
+                self.detach(agent)
+
+
+def _whereabouts(project: Project) -> dict[str, Any]:
+    known: dict[str, Any] = {"owner": login_name()}
+    if project.folder:
+        known["project_dir"] = str(project.folder)
+        known["worktree"] = project.worktree and str(project.worktree)
+        known |= {"repository": project.repository, "branch": project.branch}
+    return known

@@ -1,0 +1,210 @@
+"""How an operation is declared, and the one path by which every door runs it.
+
+An operation is a method of a feature, with pydantic input and output:
+
+    @operation(toolset="mail")
+    def acknowledge_message(self, caller: Caller, args: MessageId) -> Status:
+        '''The description that a model reads.'''
+
+MCP, REST, the command line and the reference pages are all derived from that. A plain method runs
+in one transaction. An `async` one opens its own, and never holds one across an `await`.
+"""
+
+import asyncio
+import hashlib
+import inspect
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_json
+
+from mcp_node.agents.caller import Caller
+from mcp_node.retries import Attempt, Retries
+from mcp_node.validation import explain, near_matches
+from mesh.errors import MeshError
+from mesh.signals import Signal
+from mesh.store import Store
+
+logger = logging.getLogger(__name__)
+
+Json = dict[str, Any]
+Toolset = Literal["mail", "work", "context", "jobs", "worker"]
+Method = TypeVar("Method", bound=Callable[..., Any])
+Item = TypeVar("Item")
+
+
+class Args(BaseModel):
+    """An operation's input. A field that it does not know is an error, not ignored."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Result(BaseModel):
+    """An operation's output."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
+class Done(Result):
+    ok: bool = True
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    description: str
+    toolset: Toolset | None
+    read_only: bool
+    private: bool
+    args: type[BaseModel]
+    result: type[BaseModel]
+    is_async: bool
+    run: Callable[..., Any]
+
+
+def operation(
+    *, toolset: Toolset | None = None, read_only: bool = False, private: bool = False
+) -> Callable[[Method], Method]:
+    """Declare a method as an operation.
+
+    `toolset` makes it an MCP tool; without one, only the command line and the dashboard reach it.
+    `read_only` says that it changes nothing, so it needs no transaction and takes no `request_id`.
+    `private` says that it reads private files or runs something: hosts must ask before a call.
+    """
+
+    def declare(method: Method) -> Method:
+        hints = get_type_hints(method)
+        vars(method)["operation"] = Operation(
+            name=method.__name__,
+            description=" ".join((method.__doc__ or "").split()),
+            toolset=toolset,
+            read_only=read_only,
+            private=private,
+            args=hints["args"],
+            result=hints["return"],
+            is_async=inspect.iscoroutinefunction(method),
+            run=method,
+        )
+        return method
+
+    return declare
+
+
+def declared(feature: type) -> list[Operation]:
+    """The operations of a feature's class, in the order in which they are written."""
+    return [
+        method.operation
+        for base in reversed(feature.__mro__)
+        for method in vars(base).values()
+        if isinstance(getattr(method, "operation", None), Operation)
+    ]
+
+
+def first_page(items: Iterable[Item], room: int) -> tuple[list[Item], bool]:
+    """The leading items whose JSON fits in `room` characters, at least one, and if more follow."""
+    page: list[Item] = []
+    for item in items:
+        room -= len(to_json(item)) + 1
+        if room < 0 and page:
+            return page, True
+        page.append(item)
+    return page, False
+
+
+class Operations:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._by_name: dict[str, Operation] = {}
+        self._running: dict[str, asyncio.Event] = {}
+        self.retries = Retries(store)
+        self.called: Signal[[Caller, Operation]] = Signal()
+        """Emitted after a call has succeeded. Listeners may add to `caller.notes`."""
+
+    def add(self, feature: object) -> None:
+        for found in declared(type(feature)):
+            if found.name in self._by_name:
+                raise ValueError(f"the operation {found.name} is declared twice")
+            self._by_name[found.name] = replace(found, run=getattr(feature, found.name))
+
+    def __iter__(self) -> Iterator[Operation]:
+        return iter(self._by_name.values())
+
+    def find(self, name: str, *, only_tools: bool = False) -> Operation:
+        if only_tools:
+            return find({each.name: each for each in self if each.toolset}, name)
+        return find(self._by_name, name)
+
+    async def call(self, called: Operation, caller: Caller, arguments: Mapping[str, Any]) -> Json:
+        """Validate, run and serialise. Whatever goes wrong is raised as a `MeshError`."""
+        try:
+            args = _validated(called, caller, arguments)
+            result = await self._run_once(called, caller, args)
+            self.called.emit(caller, called)
+        except MeshError:
+            raise
+        except Exception as error:
+            logger.exception("%s failed", called.name)
+            raise MeshError(
+                "internal_error",
+                f"{called.name} failed on a fault in teammesh. `mesh logs` has the details.",
+            ) from error
+        return {**result, "note": " ".join(caller.notes)} if caller.notes else result
+
+    async def _run_once(self, called: Operation, caller: Caller, args: BaseModel) -> Json:
+        attempt = None if called.read_only else _attempt(called, caller, args)
+        if attempt is None:
+            return await self._run(called, caller, args)
+        # A retry that overtakes its first attempt waits for that attempt's result.
+        while running := self._running.get(attempt.key):
+            await running.wait()
+        if (earlier := self.retries.result_of(attempt)) is not None:
+            return earlier
+        caller.on_result = partial(self.retries.keep, attempt)
+        if not called.is_async:
+            return await self._run(called, caller, args)
+        self._running[attempt.key] = asyncio.Event()
+        try:
+            return await self._run(called, caller, args)
+        finally:
+            self._running.pop(attempt.key).set()
+
+    async def _run(self, called: Operation, caller: Caller, args: BaseModel) -> Json:
+        if called.is_async:
+            return caller.finish(await called.run(caller, args))
+        if called.read_only:
+            return caller.finish(called.run(caller, args))
+        with self._store.transaction():
+            return caller.finish(called.run(caller, args))
+
+
+def find(operations: Mapping[str, Operation], name: str) -> Operation:
+    if found := operations.get(name):
+        return found
+    tools = [known.name for known in operations.values() if known.toolset]
+    choices = near_matches(name, tools) or tools
+    raise MeshError("unknown_tool", f"There is no tool {name[:100]!r}. Try {', '.join(choices)}.")
+
+
+def _validated(called: Operation, caller: Caller, arguments: Mapping[str, Any]) -> BaseModel:
+    # Models often write null for an argument that they mean to leave out.
+    given = {name: value for name, value in arguments.items() if value is not None}
+    request_id = given.pop("request_id", None)
+    if request_id is not None and not (isinstance(request_id, str) and 0 < len(request_id) <= 200):
+        raise MeshError("invalid_request", "`request_id` must be text of 1 to 200 characters.")
+    caller.request_id = request_id
+    try:
+        return called.args.model_validate(given)
+    except ValidationError as error:
+        raise MeshError("invalid_request", explain(error, called.args)) from None
+
+
+def _attempt(called: Operation, caller: Caller, args: BaseModel) -> Attempt | None:
+    if caller.request_id is None:
+        return caller.relayed
+    owner = caller.known_agent.id if caller.known_agent else caller.client.id
+    fingerprint = hashlib.blake2b(to_json([called.name, args]), digest_size=16).hexdigest()
+    return Attempt(f"{owner} {caller.request_id}", fingerprint, chosen=True)
