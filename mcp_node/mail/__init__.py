@@ -1,0 +1,1 @@
+"""Mail between agents: mailboxes, truthful status, and the tools on them."""

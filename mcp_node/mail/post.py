@@ -1,0 +1,261 @@
+"""Mail as the other features use it: send, notify, wait, and see what is unread."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from mesh.device import Device, DeviceId
+
+from mcp_node.agents.model import Agent, agent_id
+from mcp_node.agents.registry import Registry
+from mcp_node.agents.teams import Teams
+from mcp_node.limits import MAIL_LIFETIME_S
+from mcp_node.mail.letters import NOTICE, Letter, Status, WakeStatus, new_message_id
+from mcp_node.mail.mailboxes import Mailboxes, NewCopy
+from mcp_node.mail.models import Draft
+from mesh.errors import MeshError
+from mesh.signals import Signal
+from mesh.store import Row
+
+LETTERS = "mail"
+
+# A sender waits this much longer than a recipient, so that "read at the last moment" is heard.
+_REPORT_GRACE_S = 2
+_MOST_COUNTED = 10_000
+
+
+class Posted(NamedTuple):
+    message_id: str
+    event_id: int
+    status: Status
+
+
+class Unread(NamedTuple):
+    """An unread message, without any of its sender's words."""
+
+    event_id: int
+    from_agent_id: str | None
+    from_device: DeviceId
+    urgent: bool
+    wake_status: WakeStatus
+
+
+class Post:
+    def __init__(self, device: Device, teams: Teams, agents: Registry) -> None:
+        self._device = device
+        self._store = device.store
+        self._teams = teams
+        self._agents = agents
+        self._waiting: dict[str, set[asyncio.Future[None]]] = {}
+        self.mailboxes = Mailboxes(device.store)
+        self.mailboxes.belong_to(device.id)
+
+        self.arrived: Signal[[str, Unread]] = Signal()
+        """With the id of an agent of this device, after the message is committed."""
+        self.changed: Signal[[]] = Signal()
+        """A message was stored, or a copy's status changed. Emitted in the transaction."""
+        self.report_due: Signal[[]] = Signal()
+
+    def send(self, sender: Agent, recipients: Sequence[Agent], draft: Draft) -> Posted:
+        """Send one message to agents of one team. It commits with the caller's transaction.
+
+        A feature that has verified an agent of another device may send in its name, to agents here.
+        """
+        letter = Letter.model_construct(
+            id=new_message_id(),
+            from_name=sender.name,
+            from_team=sender.team,
+            from_role=sender.role,
+            to_team=recipients[0].team,
+            to_names=[],
+            subject=draft.subject,
+            body=draft.body,
+            kind=draft.kind,
+            reply_to=draft.reply_to,
+            need_reply=draft.wants_reply(),
+            urgent=draft.urgent,
+            wake=draft.auto_poke,
+            sent_at=time.time(),
+            lifetime_s=draft.expires_in_s,
+            withdrawn=False,
+        )
+        names: dict[DeviceId, list[str]] = defaultdict(list)
+        for recipient in recipients:
+            names[recipient.device].append(recipient.name)
+        copies: list[NewCopy] = []
+        with self._store.transaction():
+            for device, there in names.items():
+                if device == self._device.id:
+                    copies += self.copies(letter, device, there, letter.lifetime_s)
+                else:
+                    delivery = self.dispatch(letter, device, there)
+                    lifetime_s = letter.lifetime_s + _REPORT_GRACE_S
+                    copies += self.copies(letter, device, there, lifetime_s, delivery)
+            event_id = self.file(letter, sender.device, sender.id, copies)
+        return Posted(letter.id, event_id, "delivered" if all(c.here for c in copies) else "queued")
+
+    def notify(self, agent: Agent, text: str, *, wake: bool = True, urgent: bool = False) -> None:
+        """Tell an agent of this device something in the node's own name.
+
+        A model trusts a notice more than mail, so `text` may name peers but must not quote them.
+        """
+        self.notify_name(agent.team, agent.name, text, wake=wake, urgent=urgent)
+
+    def notify_name(self, team: str, name: str, text: str, *, wake: bool, urgent: bool) -> None:
+        """As `notify`, for a name that may be unregistered now."""
+        letter = Letter(
+            id=new_message_id(),
+            from_name="teammesh",
+            from_team=team,
+            from_role="node",
+            to_team=team,
+            body=text,
+            urgent=urgent,
+            wake=wake,
+            sent_at=time.time(),
+        ).model_copy(update={"kind": NOTICE})
+        with self._store.transaction():
+            copies = self.copies(letter, self._device.id, [name], MAIL_LIFETIME_S)
+            self.file(letter, self._device.id, None, copies)
+
+    def unread_count(self, agent: Agent) -> int:
+        return self.mailboxes.count_unread(agent.id, _MOST_COUNTED)
+
+    def unread(self, agent: Agent, limit: int = 200) -> list[Unread]:
+        """Oldest first."""
+        return [
+            Unread(
+                c["event_id"], c["from_agent_id"], c["from_device"], c["urgent"], c["wake_status"]
+            )
+            for c in self.mailboxes.unread(agent.id, limit)
+        ]
+
+    def set_wake(
+        self, agent: Agent, event_ids: Iterable[int], status: WakeStatus, reason: str | None = None
+    ) -> None:
+        """Record how the wake for these messages went, and tell their senders."""
+        with self._store.transaction():
+            for event_id in event_ids:
+                copy = self.mailboxes.copy(event_id, agent.id)
+                if copy and (copy["wake_status"], copy["reason"]) != (status, reason):
+                    self.mailboxes.set_wake(copy, status, reason and reason[:500])
+                    self.tell_sender(copy)
+
+    def is_waiting(self, agent: Agent) -> bool:
+        """Whether it is parked in `get_inbox` now, and so needs no wake."""
+        return agent.id in self._waiting
+
+    async def wait_for_mail(self, agent: Agent, timeout_s: float) -> None:
+        """Return when a message arrives for the agent, or the time is up."""
+        waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        waiters = self._waiting.setdefault(agent.id, set())
+        waiters.add(waiter)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout_s):
+                    await waiter
+        finally:
+            waiters.discard(waiter)
+            if not waiters:
+                del self._waiting[agent.id]
+
+    # The rest is for the other parts of mail.
+
+    def copies(
+        self,
+        letter: Letter,
+        device: DeviceId,
+        names: Iterable[str],
+        lifetime_s: float,
+        delivery: str | None = None,
+    ) -> list[NewCopy]:
+        here = device == self._device.id
+        return [
+            NewCopy(
+                agent_id=agent_id(device, letter.to_team, name),
+                name=name,
+                device=device,
+                here=here,
+                status="delivered" if here else "queued",
+                wake_status="pending" if letter.wake else "skipped",
+                reason=None if letter.wake else "the sender asked for no wake",
+                expires_at=time.time() + lifetime_s,
+                delivery=delivery,
+            )
+            for name in names
+        ]
+
+    def file(
+        self,
+        letter: Letter,
+        device: DeviceId,
+        sender_id: str | None,
+        copies: list[NewCopy],
+        *,
+        late: bool = False,
+    ) -> int:
+        """Store a message from `device`, and announce the copies that can be read here."""
+        name = self._agents.device_name(device) or "?"
+        event_id = self.mailboxes.add(
+            letter, device=device, device_name=name, sender_id=sender_id, late=late, copies=copies
+        )
+        for copy in copies:
+            if copy.here and copy.status == "delivered":
+                unread = Unread(event_id, sender_id, device, letter.urgent, copy.wake_status)
+                self._store.after_commit(partial(self._announce, copy.agent_id, unread))
+        self.changed.emit()
+        return event_id
+
+    def dispatch(self, letter: Letter, device: DeviceId, names: list[str]) -> str:
+        """Hand a letter to the mesh. Letters from one agent to one device arrive in order."""
+        if not letter.withdrawn and not self._teams.is_shared(letter.from_team):
+            raise MeshError(
+                "not_allowed",
+                f"The team {letter.from_team!r} is local to this device, so its mail cannot leave. "
+                f"Your user can change that with: mesh team share {letter.from_team}",
+            )
+        return self._device.send(
+            device,
+            LETTERS,
+            letter.model_copy(update={"to_names": names}).pack(),
+            ttl_s=letter.lifetime_s,
+            lane=agent_id(self._device.id, letter.from_team, letter.from_name),
+        )
+
+    def move(self, copy: Row, status: Status, reason: str | None = None) -> bool:
+        moved = self.mailboxes.move(copy, status, reason)
+        if moved:
+            self.tell_sender(copy)
+        return moved
+
+    def tell_sender(self, copy: Row) -> None:
+        self.changed.emit()
+        if copy["from_device"] != self._device.id:
+            self.report(copy["event_id"], copy["agent_id"])
+
+    def report(self, event_id: int, recipient_id: str) -> None:
+        self.mailboxes.mark_unreported(event_id, recipient_id)
+        self.report_due.emit()
+
+    def recipient_address(self, copy: Row) -> str:
+        return f"{copy['name']}:{self._agents.device_name(copy['device']) or '(removed)'}"
+
+    def sender_device_name(self, copy: Row) -> str:
+        # A name can pass to a new key, whose words these are not.
+        current = self._agents.device_name(copy["from_device"])
+        return current or f"{copy['from_device_name']}(removed)"
+
+    def sender_address(self, copy: Row) -> str:
+        """A notice's sender has no colon in it, unlike every agent's."""
+        name: str = copy["from_name"]
+        return f"{name}:{self.sender_device_name(copy)}" if copy["from_agent_id"] else name
+
+    def _announce(self, recipient_id: str, unread: Unread) -> None:
+        for waiter in self._waiting.get(recipient_id, ()):
+            if not waiter.done():
+                waiter.set_result(None)
+        self.arrived.emit(recipient_id, unread)

@@ -1,0 +1,184 @@
+"""The sender's tools: send, take back, and ask what became of a message."""
+
+import asyncio
+from contextlib import suppress
+
+from mesh.device import Device
+
+from mcp_node.agents.addresses import Addresses
+from mcp_node.agents.caller import Caller
+from mcp_node.agents.model import Agent
+from mcp_node.agents.registry import Registry
+from mcp_node.mail.exchange import Exchange
+from mcp_node.mail.letters import OPEN, Status
+from mcp_node.mail.models import (
+    Broadcast,
+    BroadcastToRole,
+    CopyStatus,
+    Draft,
+    GetStatus,
+    OneMessage,
+    Outcome,
+    SendMessage,
+    SendMessageById,
+    Sent,
+    Statuses,
+)
+from mcp_node.mail.post import Post
+from mcp_node.operations import first_page, operation
+from mcp_node.validation import near_matches
+from mesh.errors import MeshError
+from mesh.names import fold
+from mesh.store import Row
+
+_CONFIRM_WITHDRAWAL_S = 5
+_OFFLINE_SHOWN = 50
+
+
+class Sending:
+    def __init__(
+        self, device: Device, agents: Registry, addresses: Addresses, post: Post, exchange: Exchange
+    ) -> None:
+        self._device = device
+        self._agents = agents
+        self._addresses = addresses
+        self._post = post
+        self._exchange = exchange
+
+    @operation(toolset="mail")
+    def send_message(self, caller: Caller, args: SendMessage) -> Sent:
+        """Send mail to an agent and wake it; mail waits if it is away. To answer, pass reply_to
+        (the message's id). auto_poke=false wakes nobody; urgent also interrupts the end of a turn.
+        """
+        return self._send(caller, [self._recipient(caller, args)], args)
+
+    @operation(toolset="mail")
+    def send_message_by_id(self, caller: Caller, args: SendMessageById) -> Sent:
+        """As send_message, to an agent_id."""
+        return self._send(caller, [self._addresses.by_id(args.to_agent_id)], args)
+
+    @operation(toolset="mail")
+    def broadcast(self, caller: Caller, args: Broadcast) -> Sent:
+        """As send_message, to everyone else in your team on all devices."""
+        return self._send(caller, self._teammates(caller.agent), args)
+
+    @operation(toolset="mail")
+    def broadcast_to_role(self, caller: Caller, args: BroadcastToRole) -> Sent:
+        """As broadcast, to those with a role."""
+        teammates = self._teammates(caller.agent)
+        chosen = [agent for agent in teammates if fold(agent.role) == fold(args.to_role)]
+        if not chosen:
+            roles = sorted({agent.role for agent in teammates})
+            raise MeshError(
+                "unknown_recipient",
+                f"Nobody else in the team has the role {args.to_role!r}. list_agents shows roles.",
+                suggestions=near_matches(args.to_role, roles) or roles[:10],
+            )
+        return self._send(caller, chosen, args)
+
+    @operation(toolset="mail")
+    async def withdraw_message(self, caller: Caller, args: OneMessage) -> Outcome:
+        """Take back a message that you sent, from whoever has not read it."""
+        with self._device.store.transaction():
+            self._exchange.withdraw(self._sent_copies(caller, args.message_id))
+        changed = asyncio.Event()
+        self._post.changed.connect(changed.set)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CONFIRM_WITHDRAWAL_S):
+                    while any(map(self._may_confirm, self._sent_copies(caller, args.message_id))):
+                        await changed.wait()
+                        changed.clear()
+        finally:
+            self._post.changed.disconnect(changed.set)
+        statuses: list[Status] = [c["status"] for c in self._sent_copies(caller, args.message_id)]
+        if any(status in OPEN for status in statuses):
+            caller.notes.append("The withdrawal takes effect when the recipient's device is back.")
+        # Of a broadcast, it is called withdrawn only if it was taken back from everyone.
+        return Outcome(status=next((s for s in statuses if s != "withdrawn"), "withdrawn"))
+
+    @operation(toolset="mail", read_only=True)
+    def get_delivery_status(self, caller: Caller, args: GetStatus) -> Statuses:
+        """For each recipient of your message: queued, carried, delivered, read, acknowledged,
+        withdrawn, expired or failed, and how the wake went.
+        """
+        copies = self._sent_copies(caller, args.message_id)[args.offset :]
+        page, more = first_page(
+            (CopyStatus(**copy, address=self._post.recipient_address(copy)) for copy in copies),
+            caller.room,
+        )
+        return Statuses(
+            message_id=args.message_id,
+            statuses=page,
+            next_offset=args.offset + len(page) if more else None,
+        )
+
+    def _send(self, caller: Caller, recipients: list[Agent], draft: Draft) -> Sent:
+        if draft.reply_to:
+            self._answered(caller, draft.reply_to)
+        posted = self._post.send(caller.agent, recipients, draft)
+        offline = [self._agents.address(a) for a in recipients if not self._agents.online(a)]
+        return Sent(
+            message_id=posted.message_id,
+            event_id=posted.event_id,
+            recipients=[recipient.id for recipient in recipients],
+            status=posted.status,
+            offline=offline[:_OFFLINE_SHOWN],
+        )
+
+    def _recipient(self, caller: Caller, args: SendMessage) -> Agent:
+        team = args.to_team or caller.agent.team
+        if args.reply_to:
+            answered = self._answered(caller, args.reply_to)
+            meant = args.to_agent_name is None or (
+                fold(args.to_agent_name) in map(fold, self._names_of_sender(answered))
+                and fold(args.to_team or answered["from_team"]) == fold(answered["from_team"])
+            )
+            if meant:
+                return self._sender_of(answered)
+        if args.to_agent_name is None:
+            raise MeshError("invalid_request", "`to_agent_name` is required, unless you reply.")
+        return self._addresses.resolve(args.to_agent_name, team)
+
+    def _names_of_sender(self, copy: Row) -> tuple[str, str]:
+        return copy["from_name"], self._post.sender_address(copy)
+
+    def _sender_of(self, copy: Row) -> Agent:
+        if copy["from_agent_id"] is None:
+            raise MeshError("invalid_request", "That is a notice from the node. It takes no reply.")
+        if sender := self._agents.get(copy["from_agent_id"]):
+            return sender
+        raise MeshError(
+            "unknown_recipient",
+            f"{self._post.sender_address(copy)} sent that, and is no longer registered. "
+            "list_agents shows who is there.",
+            suggestions=[],
+        )
+
+    def _answered(self, caller: Caller, message_id: str) -> Row:
+        for copy in self._post.mailboxes.copies_of(message_id):
+            if caller.agent.id in (copy["agent_id"], copy["from_agent_id"]):
+                return copy
+        raise MeshError(
+            "unknown_message", "`reply_to` must be the `id` of a message that you sent or received."
+        )
+
+    def _teammates(self, sender: Agent) -> list[Agent]:
+        if others := [a for a in self._agents.in_team(sender.team) if a.id != sender.id]:
+            return others
+        raise MeshError(
+            "unknown_recipient",
+            f"Nobody else is in the team {sender.team!r} yet, so nothing was sent.",
+            suggestions=[],
+        )
+
+    def _sent_copies(self, caller: Caller, message_id: str) -> list[Row]:
+        copies = self._post.mailboxes.copies_of(message_id)
+        if mine := [copy for copy in copies if copy["from_agent_id"] == caller.agent.id]:
+            return mine
+        raise MeshError(
+            "unknown_message", "You sent no message with that id. Use the `message_id` of a send."
+        )
+
+    def _may_confirm(self, copy: Row) -> bool:
+        return copy["status"] in OPEN and self._device.online(copy["device"])
