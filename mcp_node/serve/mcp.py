@@ -1,0 +1,240 @@
+"""MCP for one client, whatever carries its messages.
+
+The SDK's `ServerRunner` does the protocol: negotiation, validation and the shape of results in
+each version. A session hands it one request at a time, which costs a third of the SDK's own
+stream loop, and can be resumed after a restart from a short text that the client side keeps.
+"""
+
+import asyncio
+import base64
+import secrets
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import mcp_types as types
+from mcp.server.connection import Connection
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel.server import Server
+from mcp.server.runner import ServerRunner, modern_error_data
+from mcp.shared.dispatcher import DispatchContext
+from mcp.shared.exceptions import MCPError
+from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
+from mcp.shared.message import ServerMessageMetadata
+from mcp.shared.transport_context import TransportContext
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
+from pydantic import ValidationError
+from pydantic_core import from_json, to_json
+
+from mcp_node import __version__
+from mcp_node.agents.caller import Caller, Client
+from mcp_node.limits import MAX_RESULT_CHARACTERS
+from mcp_node.operations import Json, Operation, Operations, find
+from mcp_node.retries import Attempt
+from mcp_node.serve.tools import as_tool
+from mesh.errors import MeshError
+
+Identify = Callable[[Client, Json, Json, Attempt | None], Awaitable[Caller]]
+"""Given the client, a call's `_meta`, its arguments and its number from the relay: who calls."""
+
+_ONE_WAY = TransportContext(kind="teammesh", can_send_request=False)
+
+
+class Toolbox:
+    """An MCP server that offers some of the node's operations."""
+
+    def __init__(
+        self, operations: Operations, offered: Iterable[Operation], about: str, identify: Identify
+    ) -> None:
+        self._operations = operations
+        self._offered = {declared.name: declared for declared in offered}
+        self._identify = identify
+        self.server: Server[Any] = Server(
+            "mesh",
+            version=__version__,
+            instructions=about,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+        )
+        self.server.middleware.clear()  # OpenTelemetry, which has nobody to report to
+
+    @cached_property
+    def tools(self) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[as_tool(each) for each in self._offered.values()])
+
+    async def _list_tools(self, context: object, params: object) -> types.ListToolsResult:
+        return self.tools
+
+    async def _call_tool(
+        self, context: ServerRequestContext[Client, Any], params: types.CallToolRequestParams
+    ) -> Any:
+        try:
+            called = find(self._offered, params.name)
+        except MeshError as error:
+            raise MCPError(types.INVALID_PARAMS, error.message) from None
+        arguments = params.arguments or {}
+        meta = (context.params or {}).get("_meta") or {}
+        try:
+            caller = await self._identify(
+                context.lifespan_context, meta, arguments, context.request
+            )
+            return _tool_result(await self._operations.call(called, caller, arguments))
+        except MeshError as error:
+            return _tool_result(error.as_json()) | {"isError": True}
+
+
+class Session:
+    def __init__(self, toolbox: Toolbox, client: Client, ticket: str | None = None) -> None:
+        """`ticket` resumes a session that an earlier node began. Else it raises ValueError."""
+        self.client = client
+        self._server = toolbox.server
+        self._calls: dict[types.RequestId, asyncio.Task[Any]] = {}
+        self._cancelled: set[types.RequestId] = set()
+        connection = Connection.from_envelope(LATEST_HANDSHAKE_VERSION, None, None)
+        self._handshaken = ServerRunner(self._server, connection, client)
+        if ticket:
+            client.id, connection.protocol_version, client.program = _read_ticket(ticket)
+
+    @property
+    def ticket(self) -> str:
+        """What `initialize` settled. It is no secret: the door has its own proof of the caller."""
+        settled = [
+            self.client.id,
+            self._handshaken.connection.protocol_version,
+            self.client.program,
+        ]
+        return base64.urlsafe_b64encode(to_json(settled)).decode()
+
+    async def handle(
+        self,
+        message: "Incoming",
+        *,
+        relayed: Attempt | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Json | None:
+        """The reply to a message, or None if it gets none. Each must run in a task of its own."""
+        if isinstance(message, dict):
+            return message
+        if isinstance(message, types.JSONRPCNotification):
+            self._notice(message)
+        if not isinstance(message, types.JSONRPCRequest):
+            return None
+        task = asyncio.current_task()
+        assert task
+        self._calls[message.id] = task
+        try:
+            exchange = _Exchange(message.id, ServerMessageMetadata(request_context=relayed))
+            result = await self._runner(message, headers).on_request(
+                cast(DispatchContext[TransportContext], exchange), message.method, message.params
+            )
+        except asyncio.CancelledError:
+            if message.id not in self._cancelled or task.uncancel():
+                raise
+            return None
+        except Exception as error:
+            return error_reply(message.id, modern_error_data(error))
+        finally:
+            self._calls.pop(message.id, None)
+            self._cancelled.discard(message.id)
+        if message.method == "initialize":
+            self._note_program((message.params or {}).get("clientInfo"))
+            self.client.id = self.client.id or secrets.token_hex(12)
+        return {"jsonrpc": "2.0", "id": message.id, "result": result}
+
+    def _runner(
+        self, request: types.JSONRPCRequest, headers: Mapping[str, str] | None
+    ) -> ServerRunner[Client]:
+        if headers is None and not is_sessionless(request):
+            return self._handshaken
+        body = {"method": request.method, "params": request.params}
+        route = classify_inbound_request(body, headers=headers)
+        if isinstance(route, InboundLadderRejection):
+            raise MCPError(route.code, route.message, route.data)
+        self._note_program(route.client_info)
+        connection = Connection.from_envelope(
+            route.protocol_version, route.client_info, route.client_capabilities
+        )
+        return ServerRunner(self._server, connection, self.client)
+
+    def _notice(self, notification: types.JSONRPCNotification) -> None:
+        request_id = (notification.params or {}).get("requestId")
+        if notification.method != "notifications/cancelled" or not isinstance(
+            request_id, int | str
+        ):
+            return
+        # opencode cancels calls that have already succeeded. Those are not found, and stand.
+        if request_id in self._calls and request_id not in self._cancelled:
+            self._cancelled.add(request_id)
+            self._calls[request_id].cancel()
+
+    def _note_program(self, info: object) -> None:
+        if isinstance(info, dict):
+            self.client.program = str(info.get("name", ""))[:100]
+
+
+Incoming = types.JSONRPCMessage | Json
+"""A message, or in its place the error that answers it."""
+
+
+def parse(raw: bytes) -> Incoming:
+    try:
+        decoded = from_json(raw)
+    except ValueError as error:
+        return error_reply(
+            None, types.ErrorData(code=types.PARSE_ERROR, message=f"Not JSON: {error}")
+        )
+    try:
+        if isinstance(decoded, dict) and "id" in decoded and "method" in decoded:
+            return types.JSONRPCRequest.model_validate(decoded)
+        return types.jsonrpc_message_adapter.validate_python(decoded)
+    except ValidationError:
+        request_id = decoded.get("id") if isinstance(decoded, dict) else None
+        return error_reply(
+            request_id if isinstance(request_id, int | str) else None,
+            types.ErrorData(code=types.INVALID_REQUEST, message="Send one JSON-RPC 2.0 message."),
+        )
+
+
+def is_sessionless(request: types.JSONRPCRequest) -> bool:
+    """From 2026-07-28 on there is no handshake, and each request names its own version."""
+    meta = (request.params or {}).get("_meta")
+    stamped = isinstance(meta, dict) and types.PROTOCOL_VERSION_META_KEY in meta
+    return stamped and request.method != "initialize"
+
+
+def error_reply(request_id: types.RequestId | None, error: types.ErrorData) -> Json:
+    return {"jsonrpc": "2.0", "id": request_id, "error": error.model_dump(exclude_none=True)}
+
+
+@dataclass
+class _Exchange:
+    """As much of the SDK's `DispatchContext` as a server that never calls back needs."""
+
+    request_id: types.RequestId
+    message_metadata: ServerMessageMetadata
+    transport = _ONE_WAY
+    can_send_request = False
+    progress_token = None
+
+
+def _tool_result(result: Json) -> Json:
+    text = to_json(result).decode()
+    if len(text) > MAX_RESULT_CHARACTERS:
+        raise MeshError(
+            "too_large",
+            f"The call was carried out, but its result is over {MAX_RESULT_CHARACTERS:,} "
+            "characters. Ask for less at a time.",
+        )
+    return {
+        "content": [{"type": "text", "text": text}],
+        "structuredContent": result,
+        "resultType": "complete",
+    }
+
+
+def _read_ticket(ticket: str) -> tuple[str, str, str]:
+    match from_json(base64.urlsafe_b64decode(ticket)):
+        case [str(client_id), str(version), str(program)] if version in HANDSHAKE_PROTOCOL_VERSIONS:
+            return client_id, version, program
+    raise ValueError("not a session ticket")

@@ -1,0 +1,103 @@
+"""The node's end of the stdio relay.
+
+After the hello come lines of MCP, each behind a tag `SLOT.NUMBER` and a space. The node answers
+every line under its tag, with nothing after the space if MCP has no reply. So the relay knows what
+to send again after a restart without reading MCP at all. A line tagged `ticket` gives it the
+session's ticket to present then.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
+
+from mcp_node.agents.caller import Client
+from mcp_node.core import Core
+from mcp_node.retries import Attempt
+from mcp_node.serve.mcp import Session, parse
+from mcp_node.serve.toolboxes import Toolboxes
+from mcp_node.validation import AgentName, TeamName
+from mesh.errors import MeshError
+
+logger = logging.getLogger(__name__)
+
+
+class Hello(BaseModel):
+    """What the first line of every connection to the socket has."""
+
+    version: str = Field(pattern=r"^\d+(\.\d+)*$")
+    cwd: Path | None = None
+    name: AgentName | None = None
+    team: TeamName | None = None
+
+
+class RelayHello(Hello):
+    door: Literal["stdio"]
+    id: str
+    host_pid: int
+    env: dict[str, str] = {}
+    tools: str | None = None
+    ticket: str | None = None
+
+
+async def serve_relay(
+    node: Core,
+    toolboxes: Toolboxes,
+    hello: RelayHello,
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+) -> None:
+    client = Client(
+        "stdio",
+        id=hello.id,
+        cwd=hello.cwd,
+        host_pid=hello.host_pid,
+        env=hello.env,
+        name=hello.name,
+        team=hello.team,
+    )
+    session = Session(toolboxes[hello.tools], client, hello.ticket)
+    writer.write(b'{"result":{}}\n')
+    try:
+        # If the name is taken, each call says so, which is where the model will see it.
+        with suppress(MeshError):
+            await node.conversations.caller(client, {}, {})
+        await _Relayed(session, writer).serve(reader)
+    except (ConnectionError, ValueError) as error:
+        logger.debug("lost a relay: %s", error)
+    # Not reached when the node stops: its agents are not gone, and their relays will be back.
+    node.conversations.disconnected(client)
+
+
+class _Relayed:
+    def __init__(self, session: Session, writer: asyncio.StreamWriter) -> None:
+        self._session = session
+        self._writer = writer
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._program: str | None = None
+
+    async def serve(self, reader: asyncio.StreamReader) -> None:
+        try:
+            while (line := await reader.readline()).endswith(b"\n"):
+                task = asyncio.create_task(self._answer(line))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+                await self._writer.drain()
+        finally:
+            for task in self._tasks:
+                task.cancel()
+
+    async def _answer(self, line: bytes) -> None:
+        tag, _, raw = line.partition(b" ")
+        slot, _, number = tag.decode().partition(".")
+        client = self._session.client
+        relayed = Attempt(f"{client.id} {slot}", number)
+        reply = await self._session.handle(parse(raw), relayed=relayed)
+        if client.program != self._program:
+            self._program = client.program
+            self._writer.write(b"ticket %b\n" % self._session.ticket.encode())
+        self._writer.write(b"%b %b\n" % (tag, to_json(reply) if reply else b""))
