@@ -1,0 +1,1 @@
+"""Real nodes, clients, networks and hosts for the tests and the benchmarks."""
