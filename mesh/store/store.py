@@ -17,7 +17,8 @@ from typing import Self
 import aiosqlite
 
 from mesh.errors import MeshError
-from mesh.store.database import Database, Params, Row, disk_fault, is_damage, newer_format
+from mesh.store.database import Callback, Database, Params, Row, disk_fault, is_damage, newer_format
+from mesh.system import flush_to_disk
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Store(Database):
         self._reader = aiosqlite.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
         self._checkpointer = aiosqlite.connect(path)
         self._upkeep: asyncio.Task[None] | None = None
+        self._waiting: set[asyncio.Task[None]] = set()
         self._syncing = asyncio.Lock()
         self._synced_changes = -1
         self.damaged.connect(_damage_marker(path).touch)
@@ -70,6 +72,7 @@ class Store(Database):
         return store
 
     async def close(self) -> None:
+        await self.settled()
         if self._upkeep:
             self._upkeep.cancel()
         await self._reader.close()
@@ -86,10 +89,29 @@ class Store(Database):
                 return
             changes = self.connection.total_changes
             try:
-                await asyncio.to_thread(os.fsync, self._wal)
+                await asyncio.to_thread(flush_to_disk, self._wal)
             except OSError as error:
                 raise disk_fault(error) from error
             self._synced_changes = changes
+
+    def when_synced(self, callback: Callback) -> None:
+        """Calls back after `synced`, or never if the disk fails."""
+        task = self._loop.create_task(self._call_when_synced(callback))
+        self._waiting.add(task)
+        task.add_done_callback(self._waiting.discard)
+
+    async def _call_when_synced(self, callback: Callback) -> None:
+        try:
+            await self.synced()
+        except MeshError as error:
+            log.error("%s", error.message)
+        else:
+            callback()
+
+    async def settled(self) -> None:
+        """Returns once all that `when_synced` was given has been called."""
+        while self._waiting:
+            await asyncio.wait(self._waiting)
 
     async def read(self, sql: str, params: Params = ()) -> list[Row]:
         """Runs a heavy query off the loop. It sees only what is committed."""

@@ -1,0 +1,1 @@
+"""Signed records, and how they reach every member. Pure: it acts only through `ports`."""

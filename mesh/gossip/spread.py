@@ -1,0 +1,185 @@
+"""How records travel: pushed when new, and repaired by anti-entropy.
+
+An author pushes a record to all its neighbours. They offer its id to those of theirs that the
+sender has no link to, as with the lazy links of Plumtree (Leitao et al., 2007). So in a fully
+linked mesh a record crosses each of its author's links once, and nothing else is said.
+
+Anti-entropy compares the digests of buckets of ids and descends only where they differ. Either
+side may begin it, and it keeps no state between frames.
+"""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from mesh import limits
+from mesh.gossip.frames import Have, Listing, Push, Summary, Want
+from mesh.gossip.local import Local, batches
+from mesh.gossip.neighbours import Neighbour, Neighbours
+from mesh.gossip.records import ID_BYTES, Kind, Record, Verified
+from mesh.gossip.replica import Replica
+from mesh.gossip.routes import Routes
+from mesh.gossip.table import HEX_DIGITS
+
+
+@dataclass
+class _Debts:
+    """What one neighbour is still to be told."""
+
+    offers: list[bytes] = field(default_factory=list)
+    owed: set[bytes] = field(default_factory=set)
+    oldest_first: list[tuple[int, bytes]] = field(default_factory=list)
+    ids_read: int = 0
+
+
+@dataclass(slots=True)
+class _Fetch:
+    asked_at: float
+    others: list[Neighbour]
+
+
+class Spread:
+    def __init__(
+        self, local: Local, replica: Replica, neighbours: Neighbours, routes: Routes
+    ) -> None:
+        self._local = local
+        self._replica = replica
+        self._table = replica.table
+        self._routes = routes
+        self._debts: dict[Neighbour, _Debts] = {}
+        self._fetches: dict[bytes, _Fetch] = {}
+        self._payer = local.alarm(self._pay)
+        self._chaser = local.alarm(self._chase)
+        replica.stored.connect(self._pass_on)
+        neighbours.added.connect(self._meet)
+        neighbours.removed.connect(self._debts.pop)
+        routes.cut_off.connect(self.compare)
+
+    def _meet(self, neighbour: Neighbour) -> None:
+        self._debts[neighbour] = _Debts()
+        if self._local.id < neighbour.id:
+            self.compare(neighbour)
+
+    # Giving
+
+    def _pass_on(self, signed: Verified, identifier: bytes, source: Neighbour | None) -> None:
+        for neighbour, debts in self._debts.items():
+            if source is None and not (debts.owed or neighbour.congested):
+                neighbour.send(Push(signed.record.wire), len(signed.record.wire))
+            elif source is None:
+                self._owe(debts, identifier, signed.body.counter)
+            elif neighbour is not source and self._may_lack(neighbour, signed, source):
+                debts.offers.append(identifier)
+                self._payer.within(0)
+
+    def _may_lack(self, neighbour: Neighbour, signed: Verified, source: Neighbour) -> bool:
+        if neighbour.id == signed.author:
+            # It is how a device hears of a clone: by a record of its links that it did not write.
+            return signed.body.kind == Kind.LINKS
+        return not self._routes.announces(source.id, neighbour.id)
+
+    def on_want(self, neighbour: Neighbour, frame: Want) -> None:
+        for identifier in frame.ids:
+            if (counter := self._table.counter_of(identifier)) is not None:
+                self._owe(self._debts[neighbour], identifier, counter)
+
+    def _owe(self, debts: _Debts, identifier: bytes, counter: int) -> None:
+        if identifier not in debts.owed:
+            debts.owed.add(identifier)
+            heapq.heappush(debts.oldest_first, (counter, identifier))
+            self._payer.within(0)
+
+    def _pay(self) -> None:
+        for neighbour, debts in self._debts.items():
+            if debts.offers:
+                _tell(neighbour, Have, debts.offers)
+                debts.offers = []
+            allowance = limits.BATCH_BYTES
+            while debts.owed and allowance > 0 and not neighbour.congested:
+                _, identifier = heapq.heappop(debts.oldest_first)
+                debts.owed.remove(identifier)
+                if wire := self._table.wire_of(identifier):
+                    neighbour.send(Push(wire), len(wire))
+                    allowance -= len(wire)
+            if debts.owed:
+                self._payer.within(limits.CONGESTION_POLL_S if neighbour.congested else 0)
+
+    # Taking
+
+    def on_push(self, neighbour: Neighbour, frame: Push) -> None:
+        record = Record.parse(frame.record)
+        identifier = record.id
+        self._fetches.pop(identifier, None)
+        if not self._table.has(identifier):
+            self._replica.accept(self._local.verify(record), identifier, neighbour)
+
+    def on_have(self, neighbour: Neighbour, frame: Have) -> None:
+        self._fetch(neighbour, frame.ids)
+
+    def _fetch(self, neighbour: Neighbour, offered: Iterable[bytes]) -> None:
+        now, wanted = self._local.clock.uptime(), []
+        for identifier in offered:
+            if fetch := self._fetches.get(identifier):
+                if neighbour not in fetch.others:
+                    fetch.others.append(neighbour)
+            elif not self._table.has(identifier):
+                wanted.append(identifier)
+                if len(self._fetches) < limits.MAX_FETCHES:
+                    self._fetches[identifier] = _Fetch(now, [])
+        if wanted:
+            _tell(neighbour, Want, wanted)
+            self._chaser.within(limits.FETCH_S)
+
+    def _chase(self) -> None:
+        """Asks someone else for what has not come, so that no neighbour can withhold a record."""
+        now = self._local.clock.uptime()
+        wanted: dict[Neighbour, list[bytes]] = {}
+        for identifier, fetch in list(self._fetches.items()):
+            if now - fetch.asked_at < limits.FETCH_S:
+                continue
+            if others := [neighbour for neighbour in fetch.others if neighbour.open]:
+                wanted.setdefault(others[0], []).append(identifier)
+                self._fetches[identifier] = _Fetch(now, others[1:])
+            else:
+                del self._fetches[identifier]
+        for neighbour, ids in wanted.items():
+            _tell(neighbour, Want, ids)
+        if self._fetches:
+            self._chaser.within(limits.FETCH_S / 3)
+
+    # Anti-entropy
+
+    def compare(self, neighbour: Neighbour) -> None:
+        self._summarise(neighbour, [HEX_DIGITS[kind] for kind in self._replica.checks])
+
+    def renew_allowances(self) -> None:
+        for debts in self._debts.values():
+            debts.ids_read = 0
+
+    def _summarise(self, neighbour: Neighbour, prefixes: list[str]) -> None:
+        for prefix in prefixes:
+            neighbour.send(Summary(prefix, self._table.digest(prefix)))
+
+    def on_summary(self, neighbour: Neighbour, frame: Summary) -> None:
+        prefix = frame.prefix
+        known_kind = int(prefix[0], 16) in self._replica.checks
+        if not known_kind or frame.digest == self._table.digest(prefix):
+            return
+        ids = self._table.listing(prefix)
+        if ids is None:
+            self._summarise(neighbour, [prefix + digit for digit in HEX_DIGITS])
+        else:
+            neighbour.send(Listing(prefix, ids), ID_BYTES * len(ids))
+
+    def on_listing(self, neighbour: Neighbour, frame: Listing) -> None:
+        self._fetch(neighbour, frame.ids)
+        debts = self._debts[neighbour]
+        if debts.ids_read < limits.MAX_OFFERS_PER_SYNC:
+            ours, theirs = self._table.ids(frame.prefix), set(frame.ids)
+            debts.ids_read += len(ours)
+            _tell(neighbour, Have, [identifier for identifier in ours if identifier not in theirs])
+
+
+def _tell(neighbour: Neighbour, frame: type[Have] | type[Want], ids: Sequence[bytes]) -> None:
+    for batch in batches(ids):
+        neighbour.send(frame(batch), ID_BYTES * len(batch))
