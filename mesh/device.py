@@ -208,9 +208,12 @@ class Device:
     async def call(self, to: DeviceId, topic: str, payload: bytes, *, timeout_s: float) -> bytes:
         """Raises the handler's `MeshError`, or `unreachable`: at once if the device is away."""
         outcome: asyncio.Future[bytes | MeshError] = asyncio.get_running_loop().create_future()
-        self._engine.call(
-            to, topic, payload, timeout_s, lambda reply: outcome.done() or outcome.set_result(reply)
-        )
+
+        def settle(answer: bytes | MeshError) -> None:
+            if not outcome.cancelled():
+                outcome.set_result(answer)
+
+        self._engine.call(to, topic, payload, timeout_s, settle)
         answer = await outcome
         if isinstance(answer, MeshError):
             raise answer
