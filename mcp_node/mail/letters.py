@@ -1,19 +1,15 @@
-"""What a message is, the states that it goes through, and what devices say about it.
-
-Both wire models are MessagePack maps. A field is never renamed or given a new meaning; a new one
-has a default, and a node that does not know it ignores it.
-"""
+"""What a message is, the states that it goes through, and what devices say about it."""
 
 import os
 import time
 import uuid
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-import msgpack
 from pydantic import AfterValidator, BaseModel, Field
 
 from mcp_node.limits import MAIL_LIFETIME_S, MAX_BODY_BYTES
 from mcp_node.validation import AgentName, Label, Seconds, TeamName
+from mcp_node.wire import Wire
 from mesh.errors import MeshError
 
 NOTICE = "notice"
@@ -72,20 +68,7 @@ def new_message_id() -> str:
     return str(uuid.UUID(bytes=bytes(raw)))
 
 
-class _Wire(BaseModel):
-    def pack(self) -> bytes:
-        return msgpack.packb(self.model_dump(exclude_defaults=True))
-
-    @classmethod
-    def unpack(cls, payload: bytes) -> Self:
-        """Raises ValueError for anything that is not one of these."""
-        try:
-            return cls.model_validate(msgpack.unpackb(payload))
-        except MeshError as error:
-            raise ValueError(error.message) from None
-
-
-class Letter(_Wire):
+class Letter(Wire):
     """One message. The link proves its sender's device, which speaks for the sender's name."""
 
     id: MessageId
@@ -118,5 +101,5 @@ class Report(BaseModel):
     reason: Annotated[str, Field(max_length=500)] | None
 
 
-class Reports(_Wire):
+class Reports(Wire):
     reports: list[Report]
