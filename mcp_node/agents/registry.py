@@ -137,13 +137,7 @@ class Registry:
         return agent
 
     def _publish(self, identifier: str, agent: Agent | None) -> None:
-        value = self._public_form(agent)
-        slot = _SLOT + identifier
-        # Withdrawing what was never published would tell the mesh the id of a local agent.
-        if value or any(
-            record.author == self._device.id for record in self._device.published(slot)
-        ):
-            self._device.publish(slot, value)
+        self._device.publish(_SLOT + identifier, self._public_form(agent))
 
     def _public_form(self, agent: Agent | None) -> bytes | None:
         if agent is None or not self._teams.is_shared(agent.team):

@@ -4,10 +4,6 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import groupby
-
-from mesh.device import Device, DeviceId, Incoming, Member
 
 from mcp_node.agents.model import agent_id
 from mcp_node.agents.teams import Teams
@@ -16,9 +12,9 @@ from mcp_node.mail.letters import OPEN, Letter, Report, Reports
 from mcp_node.mail.mailboxes import NewCopy
 from mcp_node.mail.post import LETTERS, Post
 from mcp_node.mail.returns import Returns
+from mesh.device import Device, DeviceId, Incoming, Member
 from mesh.errors import MeshError
 from mesh.names import fold
-from mesh.store import Row
 
 logger = logging.getLogger(__name__)
 
@@ -59,18 +55,6 @@ class Exchange:
                 self._due.clear()
                 await self._due.wait()
             await asyncio.sleep(0 if more else _GATHER_S)
-
-    def withdraw(self, copies: Sequence[Row]) -> None:
-        """Take back the unread ones among the copies of one message that was sent from here."""
-        away: dict[DeviceId, list[str]] = defaultdict(list)
-        for copy in copies:
-            if copy["here"] and copy["status"] in OPEN:
-                self._post.move(copy, "withdrawn")
-            elif copy["status"] in OPEN:
-                away[copy["device"]].append(copy["name"])
-        for device, names in away.items():
-            recall = _letter_of(copies[0], subject=None, body="", withdrawn=True)
-            self._post.dispatch(recall, device, names)
 
     def _receive_letter(self, incoming: Incoming) -> None:
         letter = Letter.unpack(incoming.payload)
@@ -168,14 +152,8 @@ class Exchange:
 
     def _send_again(self, device: DeviceId) -> None:
         """The device has lost its database, and with it the mail that it had not yet shown."""
-        copies = [c for c in self._mailboxes.open_for(device) if c["status"] == "delivered"]
-        with self._store.transaction():
-            for event_id, group in groupby(copies, key=lambda copy: copy["event_id"]):
-                same = list(group)
-                if self._teams.is_shared(same[0]["from_team"]) and not same[0]["here"]:
-                    letter = _letter_of(same[0], body=self._mailboxes.body(event_id))
-                    self._post.dispatch(letter, device, [copy["name"] for copy in same])
-
-
-def _letter_of(copy: Row, **changes: object) -> Letter:
-    return Letter.model_validate(dict(copy) | changes)
+        self._post.dispatch_stored(
+            copy
+            for copy in self._mailboxes.open_for(device)
+            if copy["status"] == "delivered" and self._teams.is_shared(copy["from_team"])
+        )

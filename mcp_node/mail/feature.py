@@ -9,10 +9,10 @@ from mcp_node.mail.sending import Sending
 
 
 def attach(node: Core) -> None:
-    returns = Returns(node.device, node.mail)
+    returns = node.provide(Returns(node.device, node.mail))
     exchange = Exchange(node.device, node.teams, node.mail, returns)
     reading = node.provide(Reading(node.store, node.conversations, node.mail))
-    node.operations.add(Sending(node.device, node.agents, node.use(Addresses), node.mail, exchange))
+    node.operations.add(Sending(node.device, node.agents, node.use(Addresses), node.mail))
     node.operations.add(reading)
     node.activity.sources.append(reading.log_entries)
     node.agents.greeters.append(lambda agent: {"unread": node.mail.unread_count(agent)})

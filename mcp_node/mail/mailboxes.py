@@ -10,10 +10,9 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mesh.device import DeviceId
-
 from mcp_node.agents.model import agent_id as id_of
 from mcp_node.mail.letters import MAY_FOLLOW, OPEN, Letter, Status, WakeStatus
+from mesh.device import DeviceId
 from mesh.store import Row, Store
 
 _SCHEMA = [
@@ -195,6 +194,12 @@ class Mailboxes:
                 copy["event_id"],
                 copy["agent_id"],
             ),
+        )
+
+    def set_delivery(self, copies: Iterable[Row], delivery: str) -> None:
+        self._store.executemany(
+            "UPDATE copies SET delivery = ? WHERE event_id = ? AND agent_id = ? AND status = 'queued'",
+            [(delivery, copy["event_id"], copy["agent_id"]) for copy in copies],
         )
 
     def unread(self, agent_id: str, limit: int) -> list[Row]:

@@ -84,6 +84,8 @@ class Message(Result):
     """It arrived after a message that was sent later."""
     sent_at: Time
     body: str
+    files: list[str] | None = Field(None, exclude_if=lambda files: files is None)
+    """Where the files that came with it are saved."""
     next_offset: int | None = Field(None, exclude_if=lambda offset: offset is None)
     """Present if the body goes on: ask again with `message_id` and this `offset`."""
 

@@ -3,12 +3,10 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
-
-from mesh.device import Device, DeviceId
 
 from mcp_node.agents.model import Agent, agent_id
 from mcp_node.agents.registry import Registry
@@ -17,6 +15,7 @@ from mcp_node.limits import MAIL_LIFETIME_S
 from mcp_node.mail.letters import NOTICE, Letter, Status, WakeStatus, new_message_id
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
 from mcp_node.mail.models import Draft
+from mesh.device import Device, DeviceId
 from mesh.errors import MeshError
 from mesh.signals import Signal
 from mesh.store import Row
@@ -26,6 +25,7 @@ LETTERS = "mail"
 # A sender waits this much longer than a recipient, so that "read at the last moment" is heard.
 _REPORT_GRACE_S = 2
 _MOST_COUNTED = 10_000
+_WITHDRAWAL: dict[str, object] = {"subject": None, "body": "", "withdrawn": True}
 
 
 class Posted(NamedTuple):
@@ -58,12 +58,17 @@ class Post:
         """With the id of an agent of this device, after the message is committed."""
         self.changed: Signal[[]] = Signal()
         """A message was stored, or a copy's status changed. Emitted in the transaction."""
+        self.files_of: Callable[[DeviceId, str], list[str] | None] = lambda device, message_id: None
+        """Where the files are that came with a message of the kind `files`."""
         self.report_due: Signal[[]] = Signal()
 
-    def send(self, sender: Agent, recipients: Sequence[Agent], draft: Draft) -> Posted:
+    def send(
+        self, sender: Agent, recipients: Sequence[Agent], draft: Draft, *, hold: bool = False
+    ) -> Posted:
         """Send one message to agents of one team. It commits with the caller's transaction.
 
         A feature that has verified an agent of another device may send in its name, to agents here.
+        With `hold`, copies for other devices stay queued until `release`.
         """
         letter = Letter.model_construct(
             id=new_message_id(),
@@ -92,11 +97,17 @@ class Post:
                 if device == self._device.id:
                     copies += self.copies(letter, device, there, letter.lifetime_s)
                 else:
-                    delivery = self.dispatch(letter, device, there)
+                    self._check_may_leave(letter.from_team)
+                    delivery = None if hold else self.dispatch(letter, device, there)
                     lifetime_s = letter.lifetime_s + _REPORT_GRACE_S
                     copies += self.copies(letter, device, there, lifetime_s, delivery)
             event_id = self.file(letter, sender.device, sender.id, copies)
         return Posted(letter.id, event_id, "delivered" if all(c.here for c in copies) else "queued")
+
+    def release(self, message_id: str) -> None:
+        """Let go of a message that was sent with `hold`."""
+        copies = self.mailboxes.copies_of(message_id)
+        self.dispatch_stored([c for c in copies if c["status"] == "queued" and not c["delivery"]])
 
     def notify(self, agent: Agent, text: str, *, wake: bool = True, urgent: bool = False) -> None:
         """Tell an agent of this device something in the node's own name.
@@ -212,12 +223,6 @@ class Post:
 
     def dispatch(self, letter: Letter, device: DeviceId, names: list[str]) -> str:
         """Hand a letter to the mesh. Letters from one agent to one device arrive in order."""
-        if not letter.withdrawn and not self._teams.is_shared(letter.from_team):
-            raise MeshError(
-                "not_allowed",
-                f"The team {letter.from_team!r} is local to this device, so its mail cannot leave. "
-                f"Your user can change that with: mesh team share {letter.from_team}",
-            )
         return self._device.send(
             device,
             LETTERS,
@@ -225,6 +230,19 @@ class Post:
             ttl_s=letter.lifetime_s,
             lane=agent_id(self._device.id, letter.from_team, letter.from_name),
         )
+
+    def dispatch_stored(self, copies: Iterable[Row], *, withdrawn: bool = False) -> None:
+        """Send the letters of copies that are already on file, or their withdrawals."""
+        letters: dict[tuple[int, DeviceId], list[Row]] = defaultdict(list)
+        for copy in copies:
+            letters[copy["event_id"], copy["device"]].append(copy)
+        with self._store.transaction():
+            for (event_id, device), same in letters.items():
+                text = _WITHDRAWAL if withdrawn else {"body": self.mailboxes.body(event_id)}
+                letter = Letter.model_validate(dict(same[0]) | text)
+                delivery = self.dispatch(letter, device, [copy["name"] for copy in same])
+                if not withdrawn:
+                    self.mailboxes.set_delivery(same, delivery)
 
     def move(self, copy: Row, status: Status, reason: str | None = None) -> bool:
         moved = self.mailboxes.move(copy, status, reason)
@@ -253,6 +271,14 @@ class Post:
         """A notice's sender has no colon in it, unlike every agent's."""
         name: str = copy["from_name"]
         return f"{name}:{self.sender_device_name(copy)}" if copy["from_agent_id"] else name
+
+    def _check_may_leave(self, team: str) -> None:
+        if not self._teams.is_shared(team):
+            raise MeshError(
+                "not_allowed",
+                f"The team {team!r} is local to this device, so its mail cannot leave. "
+                f"Your user can change that with: mesh team share {team}",
+            )
 
     def _announce(self, recipient_id: str, unread: Unread) -> None:
         for waiter in self._waiting.get(recipient_id, ()):

@@ -144,6 +144,9 @@ class Reading:
                 "from_address": self._post.sender_address(copy),
                 "from_device": self._post.sender_device_name(copy),
                 "body": part,
+                "files": self._post.files_of(copy["from_device"], copy["id"])
+                if copy["kind"] == "files"
+                else None,
                 "next_offset": end if end < len(body) else None,
             }
         )

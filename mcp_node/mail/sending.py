@@ -3,13 +3,10 @@
 import asyncio
 from contextlib import suppress
 
-from mesh.device import Device
-
 from mcp_node.agents.addresses import Addresses
 from mcp_node.agents.caller import Caller
 from mcp_node.agents.model import Agent
 from mcp_node.agents.registry import Registry
-from mcp_node.mail.exchange import Exchange
 from mcp_node.mail.letters import OPEN, Status
 from mcp_node.mail.models import (
     Broadcast,
@@ -27,6 +24,7 @@ from mcp_node.mail.models import (
 from mcp_node.mail.post import Post
 from mcp_node.operations import first_page, operation
 from mcp_node.validation import near_matches
+from mesh.device import Device
 from mesh.errors import MeshError
 from mesh.names import fold
 from mesh.store import Row
@@ -36,14 +34,11 @@ _OFFLINE_SHOWN = 50
 
 
 class Sending:
-    def __init__(
-        self, device: Device, agents: Registry, addresses: Addresses, post: Post, exchange: Exchange
-    ) -> None:
+    def __init__(self, device: Device, agents: Registry, addresses: Addresses, post: Post) -> None:
         self._device = device
         self._agents = agents
         self._addresses = addresses
         self._post = post
-        self._exchange = exchange
 
     @operation(toolset="mail")
     def send_message(self, caller: Caller, args: SendMessage) -> Sent:
@@ -79,8 +74,12 @@ class Sending:
     @operation(toolset="mail")
     async def withdraw_message(self, caller: Caller, args: OneMessage) -> Outcome:
         """Take back a message that you sent, from whoever has not read it."""
+        unread = [c for c in self._sent_copies(caller, args.message_id) if c["status"] in OPEN]
         with self._device.store.transaction():
-            self._exchange.withdraw(self._sent_copies(caller, args.message_id))
+            self._post.dispatch_stored((c for c in unread if not c["here"]), withdrawn=True)
+            for copy in unread:
+                if copy["here"]:
+                    self._post.move(copy, "withdrawn")
         changed = asyncio.Event()
         self._post.changed.connect(changed.set)
         try:

@@ -69,6 +69,17 @@ def team_local(cli: Cli, args: Namespace) -> Json:
     return cli.call("share_team", team=args.name, shared=False)
 
 
+@command(
+    "team delete",
+    "Remove this device's briefs and shares in a team",
+    arg("name"),
+    show=lambda done: say(f"Removed {done['briefs']} briefs and {done['shares']} shares."),
+)
+def team_delete(cli: Cli, args: Namespace) -> Json:
+    """Its agents and mail stay, and so do the hosts' own files."""
+    return cli.call("delete_team", team=args.name)
+
+
 def show_sent(sent: Json) -> None:
     state = "Delivered" if sent["status"] == "delivered" else "Sent"
     say(state, style(sent["message_id"], "dim"))
@@ -112,6 +123,8 @@ def _show_message(message: Json) -> None:
     # Indented, so that a body cannot pass for the heading of another message.
     for line in safe(message["body"]).split("\n"):
         say(" ", line)
+    for path in message.get("files", ()):
+        say(style("file", "dim"), one_line(path, 4096))
 
 
 def show_inbox(inbox: Json) -> None:
