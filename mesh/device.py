@@ -134,6 +134,10 @@ class Device:
         codes = {code for code, _ in found}
         return found + [each for each in self._engine.problems() if each[0] not in codes]
 
+    def believed_time(self) -> float:
+        """The time to expire things by: the clock, less a leap that no peer has confirmed."""
+        return self._engine.calendar.now() / 1e6
+
     def rotate_sealing_key(self) -> None:
         self._engine.keyring.rotate()
 

@@ -44,7 +44,7 @@ class Engine:
     ) -> None:
         self.local = local = Local(identity, storage, clock, random)
         self.neighbours = neighbours = Neighbours()
-        self._calendar = calendar = Calendar(local)
+        self.calendar = calendar = Calendar(local)
         self.replica = replica = Replica(local, calendar)
         self.slots = Slots(local, replica)
         self._announcer = announcer = Announcer(local, replica, neighbours)
@@ -168,7 +168,7 @@ class Engine:
     def _on_hello(self, neighbour: Neighbour, hello: frames.Hello) -> None:
         neighbour.boot = neighbour.boot or hello.boot
         neighbour.skew_s = (hello.time - self.local.now()) / 1e6
-        self._calendar.compare(neighbour.skew_s)
+        self.calendar.compare(neighbour.skew_s)
 
     def _on_direct(self, neighbour: Neighbour, frame: frames.Direct) -> None:
         signed = self.local.verify(Record.parse(frame.record))
@@ -194,7 +194,7 @@ class Engine:
             neighbour = neighbours[self._turn % len(neighbours)]
             self._greet(neighbour)
             self._spread.compare(neighbour)
-        self._calendar.save()
+        self.calendar.save()
 
     # Membership
 

@@ -111,10 +111,11 @@ class Inbox:
             return
         letter, _ = self._keyring.open(mail, Letter)
         opened = _Opened(identifier, sender, mail.body.key, letter, keep, carried)
-        if letter.after and self._seen.is_awaited(sender, letter.lane, letter.after):
+        newest = self._seen.newest(sender, letter.lane)
+        if letter.after and letter.after > newest:
             self._hold(opened)
         else:
-            self._deliver_from(opened)
+            self._deliver_from(opened, late=identifier < newest)
 
     # Order
 
@@ -141,10 +142,10 @@ class Inbox:
             self._held_bytes[opened.sender] -= len(opened.letter.payload)
         return opened
 
-    def _deliver_from(self, first: _Opened) -> None:
+    def _deliver_from(self, first: _Opened, late: bool) -> None:
         """Delivers a message, and then those that were waiting for it."""
         lane = self._lanes.get((first.sender, first.letter.lane))
-        self._deliver(first)
+        self._deliver(first, late)
         if lane:
             lane.give_up_at = self._local.clock.uptime() + limits.ORDER_WAIT_S
             last = first
@@ -165,24 +166,21 @@ class Inbox:
                 self._release(lane, opened.letter.after)
             with self._local.storage.transaction():
                 for opened in waiting:
-                    self._deliver_held(opened, overtaking=True)
+                    self._deliver_held(opened)
 
-    def _deliver_held(self, opened: _Opened, overtaking: bool = False) -> None:
+    def _deliver_held(self, opened: _Opened) -> None:
         """Much can happen during a wait: a revocation, a clone, or another copy of the message."""
         revoked = self._local.roster.key_of(opened.sender) != opened.key
         if revoked or self._announcer.cloned or self._seen.outcome(opened.sender, opened.id):
             return
-        self._deliver(opened)
-        if overtaking:
-            self._seen.overtake(opened.sender, opened.letter.lane, opened.id)
+        self._deliver(opened, opened.id < self._seen.newest(opened.sender, opened.letter.lane))
 
     # Taking effect
 
-    def _deliver(self, opened: _Opened) -> None:
+    def _deliver(self, opened: _Opened, late: bool) -> None:
         identifier, sender, _, letter, keep, carried = opened
-        late = self._seen.is_overtaken(sender, letter.lane, identifier)
         refusal = self._handle(letter.topic, Incoming(identifier, sender, letter.payload, late))
-        self._seen.add(sender, identifier, refusal, keep)
+        self._seen.add(sender, letter.lane, identifier, refusal, keep)
         self._confirm(sender, identifier, refusal, keep, carried)
 
     def _handle(self, topic: str, incoming: Incoming) -> str | None:

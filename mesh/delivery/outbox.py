@@ -63,7 +63,7 @@ class Outbox:
         self._profiles = profiles
         self._courier = courier
         self._storage.migrate("outbox", _SCHEMA)
-        self._sequence = 0
+        self._sequence: int = local.recall("sequence", 0)
         self._reaper = local.alarm(self._expire)
         self.handlers: dict[str, ProgressHandler] = {}
         for recipient, *fields in self._storage.all(
@@ -151,6 +151,8 @@ class Outbox:
                 sql = "DELETE FROM lapsed WHERE id = ? AND recipient = ? RETURNING topic"
                 for (topic,) in self._storage.all(sql, (identifier, signed.author)):
                     self._report(topic, identifier, state, refusal)
+        # Ids must go on growing after a restart, even if the clock was set back.
+        self._local.note("sequence", self._sequence)
         self._profiles.note_receipt(signed.author, receipt)
         self._courier.progressed(queue)
         return gossiped

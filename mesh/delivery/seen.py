@@ -14,8 +14,7 @@ _SCHEMA = [
     CREATE TABLE seen (
         id TEXT, sender TEXT, refusal TEXT, keep INTEGER NOT NULL, PRIMARY KEY (id, sender)
     ) WITHOUT ROWID;
-    -- For a lane in which waiting was given up: the newest message that was let through.
-    CREATE TABLE overtaken (
+    CREATE TABLE lanes (
         sender TEXT, lane TEXT, id TEXT NOT NULL, keep INTEGER NOT NULL, PRIMARY KEY (sender, lane)
     ) WITHOUT ROWID;
     """
@@ -43,25 +42,25 @@ class Seen:
         row = self._storage.one(sql, (identifier, sender))
         return Outcome(row[0]) if row else None
 
-    def add(self, sender: DeviceId, identifier: str, refusal: str | None, keep: int) -> None:
+    def add(
+        self, sender: DeviceId, lane: str, identifier: str, refusal: str | None, keep: int
+    ) -> None:
         # A sender whose clock is far behind may repeat itself for the longest lifetime from now.
         keep = max(keep, self._calendar.now() + _LONGEST)
         sql = "INSERT INTO seen VALUES (?, ?, ?, ?)"
         self._storage.execute(sql, (identifier, sender, refusal, keep))
-
-    def is_awaited(self, sender: DeviceId, lane: str, identifier: str) -> bool:
-        return not (self.outcome(sender, identifier) or self.is_overtaken(sender, lane, identifier))
-
-    def is_overtaken(self, sender: DeviceId, lane: str, identifier: str) -> bool:
-        sql = "SELECT 1 FROM overtaken WHERE sender = ? AND lane = ? AND id > ?"
-        return self._storage.one(sql, (sender, lane, identifier)) is not None
-
-    def overtake(self, sender: DeviceId, lane: str, identifier: str) -> None:
         self._storage.execute(
-            "INSERT INTO overtaken VALUES (?, ?, ?, ?)"
+            "INSERT INTO lanes VALUES (?, ?, ?, ?)"
             " ON CONFLICT DO UPDATE SET id = max(id, excluded.id), keep = excluded.keep",
-            (sender, lane, identifier, self._calendar.now() + _LONGEST),
+            (sender, lane, identifier, keep),
         )
+
+    def newest(self, sender: DeviceId, lane: str) -> str:
+        """The highest id that has taken effect in a lane."""
+        row = self._storage.one(
+            "SELECT id FROM lanes WHERE sender = ? AND lane = ?", (sender, lane)
+        )
+        return row[0] if row else ""
 
     def _prune(self) -> None:
         """Walks the table a stretch at a time. An index by date would slow every message."""
@@ -73,6 +72,6 @@ class Seen:
                 "DELETE FROM seen WHERE id > ? AND id <= ? AND keep < ?",
                 (self._pruned_to, end[0] if end else "g", outdated),
             ).rowcount
-            self._storage.execute("DELETE FROM overtaken WHERE keep < ?", (outdated,))
+            self._storage.execute("DELETE FROM lanes WHERE keep < ?", (outdated,))
         self._pruned_to = end[0] if end else ""
         self._pruner.within(0 if pruned and end else limits.SWEEP_S)
