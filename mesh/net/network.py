@@ -79,8 +79,11 @@ class Network:
         for link in links:
             link.close("stopping")
         await self._tasks.cancel()
-        closing = [part.close() for part in (dialler, listener, self._finder.mdns) if part]
-        await asyncio.gather(*closing, *(link.wait_closed() for link in links))
+        for part in (dialler, listener, self._finder.mdns):
+            if part:
+                await part.close()
+        for link in links:
+            await link.wait_closed()
 
     def problems(self) -> list[tuple[str, str]]:
         found = [self._listen_problem] if self._listen_problem else []
