@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mesh.errors import MeshError
+from mesh.files import write_private
 from mesh.net import limits
 from mesh.net.address import Address
 
@@ -55,12 +56,9 @@ class AddressBook:
         if not self._writable:
             return
         document = json.dumps({"format": FORMAT, "devices": self._entries}, default=str, indent=1)
-        draft = self._path.with_suffix(".new")
         try:
-            draft.touch(0o600)
-            draft.write_text(document)
-            draft.replace(self._path)
-        except OSError as fault:
+            write_private(self._path, document.encode())
+        except (OSError, MeshError) as fault:
             log.warning("Cannot save the addresses of other devices: %s", fault)
 
     def _load(self) -> None:

@@ -25,6 +25,9 @@ from mesh.system import MULTICAST_ADVICE, confine_to_interface
 
 log = logging.getLogger(__name__)
 
+# zeroconf warns, with a traceback, of each change of Wi-Fi and each odd packet on the LAN.
+logging.getLogger("zeroconf").setLevel(logging.ERROR)
+
 SERVICE = "_teammesh._tcp.local."
 VERSION = "1"
 
