@@ -55,11 +55,11 @@ class Roster:
         by_root = [s for s in self._ranked if s.issuer == mesh]
         self._appointments = _by_subject(s for s in by_root if s.kind is Kind.APPOINT)
         self._ended_by_root = _exits(by_root)
-        left = {s.subject: Exit("left", s) for s in self._ranked if s.kind is Kind.LEAVE}
+        self._left = {s.subject: Exit("left", s) for s in self._ranked if s.kind is Kind.LEAVE}
 
-        admins = _surviving(self._appointments.values(), left | self._ended_by_root)
+        admins = _surviving(self._appointments.values(), self._left | self._ended_by_root)
         counted = [s for s in self._ranked if s.issuer == mesh or s.issuer in admins]
-        self._exits = left | _exits(counted)
+        self._exits = self._left | _exits(counted)
         self._admissions = _surviving((s for s in counted if s.admits), self._exits) | admins
 
         self.members: dict[PublicKey, Member] = _members(self._admissions)
@@ -144,6 +144,18 @@ class Roster:
 
     def was_appointed(self, key: PublicKey) -> bool:
         return key in self._appointments
+
+    def is_barred(self, key: PublicKey) -> bool:
+        """Whether another admission would not help `key`. It would help an orphan."""
+        ended = self.exit(key)
+        return ended is not None and ended.reason != "orphaned"
+
+    def is_final(self, key: PublicKey) -> bool:
+        """Whether `key` is out in a way that not even the root can undo."""
+        ended = self.exit(key)
+        if ended is None or ended.reason == "orphaned":
+            return False
+        return key in self._ended_by_root or key in self._left
 
     def exit(self, key: PublicKey) -> Exit | None:
         """Why `key` is out. None for a member, and for a key that this mesh never knew."""

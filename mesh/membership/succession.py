@@ -1,0 +1,94 @@
+"""How this device's own key ends or returns: by leaving, by replacement, and from a backup."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from mesh.crypto import PublicKey, SigningKey
+from mesh.errors import MeshError
+from mesh.membership.admission import Admission
+from mesh.membership.exchange import Exchange
+from mesh.membership.keyring import Identity, Keyring
+from mesh.membership.knocks import Knock
+from mesh.membership.limits import KNOCK_INTERVAL_S
+from mesh.membership.root import Settlement, by_root
+from mesh.roster import Handover, Kind, Roster, Statement
+from mesh.roster.statements import MAX_LINE, Line
+
+
+class Succession:
+    def __init__(self, keyring: Keyring, admission: Admission, exchange: Exchange) -> None:
+        self._keyring = keyring
+        self._admission = admission
+        self._exchange = exchange
+
+    async def leave(self, as_admin: tuple[SigningKey, Settlement] | None = None) -> bool:
+        """Destroys this key for a new one in no mesh. Returns whether any member heard of it."""
+        keyring, heard = self._keyring, False
+        if keyring.me:
+            roster = keyring.member_roster
+            leave = Statement.sign(
+                keyring.signing_key, roster.mesh, Kind.LEAVE, keyring.key, now=time.time()
+            )
+            if as_admin:
+                root, settlement = as_admin
+                roster = settlement.applied(roster, root, leave)
+            heard = await self._exchange.farewell(roster.merged([leave.raw]))
+        keyring.become(Identity(seed=SigningKey.generate().seed, has_joined=True), None)
+        return heard
+
+    async def ask_for_replacement(self, timeout_s: float) -> PublicKey:
+        """Asks the admins to admit the next key, and waits for that. Returns the key either way."""
+        keyring = self._keyring
+        new, name, line = self._next_in_line()
+        knock = Knock.sign(new, keyring.joined_roster.mesh, name, line)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while keyring.me and not keyring.retired:
+                    self._admission.hear(knock)
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(keyring.wait_retired(), KNOCK_INTERVAL_S)
+        return new.public
+
+    def replace_admin(self, root: SigningKey, settlement: Settlement) -> PublicKey:
+        new, name, line = self._next_in_line()
+        appointment = by_root(root, Kind.APPOINT, new.public, name, line)
+        roster = settlement.applied(self._keyring.member_roster, root, appointment)
+        self._keyring.commit(roster)
+        self._exchange.push(roster)
+        return new.public
+
+    def check_restorable(self, identity: Identity) -> None:
+        keyring = self._keyring
+        if keyring.roster and keyring.me and identity.seed != keyring.identity.seed:
+            raise MeshError(
+                "already_in_mesh",
+                f"This device is in {keyring.roster.name} with another key, which a restore would "
+                "destroy. Run `mesh leave` first, or restore into another MESH_HOME.",
+            )
+
+    def restore(self, identity: Identity, roster: Roster | None) -> None:
+        self.check_restorable(identity)
+        keyring, present = self._keyring, self._keyring.roster
+        if identity.seed == keyring.identity.seed and present:
+            identity, roster = (
+                keyring.identity,
+                roster if roster and roster.mesh == present.mesh else present,
+            )
+        if roster and present and roster.mesh == present.mesh:
+            # An old backup must not bring back a device that was revoked since.
+            roster = Roster(roster.mesh, (roster.statements | present.statements).values())
+        self._admission.invites.drop_all()
+        keyring.become(identity, roster)
+
+    def _next_in_line(self) -> tuple[SigningKey, str, Line]:
+        keyring, roster = self._keyring, self._keyring.member_roster
+        admission = roster.admission(keyring.key)
+        if admission is None or len(admission.line) >= MAX_LINE:
+            raise MeshError(
+                "too_many_replacements",
+                f"A device can replace its key {MAX_LINE} times. Leave, and join as a new device.",
+            )
+        new = keyring.next_key()
+        handover = Handover.sign(keyring.signing_key, roster.mesh, new.public)
+        return new, admission.name, (*admission.line, handover)
