@@ -115,6 +115,13 @@ def first_page(items: Iterable[Item], room: int) -> tuple[list[Item], bool]:
     return page, False
 
 
+def fitting(text: str, room: int) -> str:
+    """The start of `text` whose JSON takes at most `room` bytes. One character can take six."""
+    while len(text) * 6 > room and (size := len(to_json(text))) > room:
+        text = text[: len(text) * room // size]
+    return text
+
+
 class Operations:
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -36,6 +36,8 @@ class Profile(BaseModel):
     """The same for all clones and worktrees of one repository."""
     branch: LongLabel | None = None
     worktree: LongLabel | None = None
+    arrived_at: Seconds = 0
+    """When it came to that branch and worktree."""
     attached: bool = False
     """A conversation speaks for it now. `Registry.online` also asks if its device is there."""
     last_seen_at: Seconds = 0

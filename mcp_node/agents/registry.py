@@ -91,7 +91,8 @@ class Registry:
 
     def create(self, team: str, name: str, **fields: Any) -> Agent:
         """Add an agent of this device."""
-        profile = Profile(team=team, name=name, last_seen_at=time.time())
+        now = time.time()
+        profile = Profile(team=team, name=name, arrived_at=now, last_seen_at=now)
         self._teams.note(profile.team)
         identifier = agent_id(self._device.id, profile.team, profile.name)
         return self._save(Agent(id=identifier, device=self._device.id, **dict(profile) | fields))
@@ -103,8 +104,10 @@ class Registry:
             raise MeshError("unknown_agent", f"{agent.name} has unregistered. Register again.")
         if all(getattr(current, field) == value for field, value in changes.items()):
             return current
-        seen = {"last_seen_at": self.last_seen_at(current)}
-        return self._save(Agent(**dict(current) | seen | changes))
+        changed = dict(current) | {"last_seen_at": self.last_seen_at(current)} | changes
+        if (changed["branch"], changed["worktree"]) != (current.branch, current.worktree):
+            changed["arrived_at"] = time.time()
+        return self._save(Agent(**changed))
 
     def touch(self, agent: Agent) -> None:
         self._seen[agent.id] = now = time.time()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from mcp_node.agents.model import agent_id as id_of
 from mcp_node.mail.letters import MAY_FOLLOW, OPEN, Letter, Status, WakeStatus
 from mesh.device import DeviceId
-from mesh.store import Row, Store
+from mesh.store import Database, Row
 
 _SCHEMA = [
     """
@@ -113,7 +113,7 @@ class NewCopy(NamedTuple):
 
 
 class Mailboxes:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Database) -> None:
         self._store = store
         store.migrate("mail", _SCHEMA)
 
@@ -260,8 +260,8 @@ class Mailboxes:
     def under_way(self, delivery: str) -> list[Row]:
         return self._copies("delivery = ?", delivery)
 
-    def overdue(self, limit: int) -> list[Row]:
-        return self._copies("expires_at <= ? ORDER BY expires_at LIMIT ?", time.time(), limit)
+    def overdue(self, now: float, limit: int) -> list[Row]:
+        return self._copies("expires_at <= ? ORDER BY expires_at LIMIT ?", now, limit)
 
     def open_for(self, device: str) -> list[Row]:
         found = self._copies("expires_at > 0 AND device = ?", device)

@@ -4,8 +4,6 @@ import time
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from pydantic_core import to_json
-
 from mcp_node.activity import Entry
 from mcp_node.agents.caller import Caller
 from mcp_node.agents.conversations import Conversations
@@ -20,7 +18,7 @@ from mcp_node.mail.models import (
     Trace,
 )
 from mcp_node.mail.post import Post
-from mcp_node.operations import first_page, operation
+from mcp_node.operations import first_page, fitting, operation
 from mesh.errors import MeshError
 from mesh.names import fold
 from mesh.store import Row, Store
@@ -136,7 +134,7 @@ class Reading:
 
     def _message(self, copy: Row, offset: int, room: int) -> Message:
         body = self._mailboxes.body(copy["event_id"])
-        part = _fitting(body[offset:], room - _ROOM_FOR_HEADERS)
+        part = fitting(body[offset:], room - _ROOM_FOR_HEADERS)
         end = offset + len(part)
         return Message.model_validate(
             dict(zip(copy.keys(), copy, strict=True))
@@ -150,13 +148,6 @@ class Reading:
                 "next_offset": end if end < len(body) else None,
             }
         )
-
-
-def _fitting(text: str, room: int) -> str:
-    """The start of `text` whose JSON takes at most `room` bytes. One character can take six."""
-    while len(text) * 6 > room and (size := len(to_json(text))) > room:
-        text = text[: len(text) * room // size]
-    return text
 
 
 def _steps(copy: Row) -> list[Step]:

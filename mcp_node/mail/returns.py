@@ -1,15 +1,13 @@
 """Mail that will never be read comes back to its sender as a notice, and old mail is pruned."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
-from mesh.device import Device
-
 from mcp_node.limits import MAIL_HISTORY_S
 from mcp_node.mail.post import Post
+from mesh.device import Device
 from mesh.store import Row
 
 _AT_ONCE = 1000
@@ -39,11 +37,12 @@ class Returns:
             self._post.notify_name(team, name, text, wake=True, urgent=False)
 
     async def expire(self) -> None:
-        while copies := self._post.mailboxes.overdue(_AT_ONCE):
+        while copies := self._post.mailboxes.overdue(self._device.believed_time(), _AT_ONCE):
             with self._device.store.transaction():
                 self.give_up(copies, "expired")
             await asyncio.sleep(0)
 
     async def prune(self) -> None:
-        while self._post.mailboxes.prune(time.time() - MAIL_HISTORY_S, _AT_ONCE):  # noqa: ASYNC110
+        stored_before = self._device.believed_time() - MAIL_HISTORY_S
+        while self._post.mailboxes.prune(stored_before, _AT_ONCE):  # noqa: ASYNC110
             await asyncio.sleep(0)
