@@ -14,7 +14,7 @@ from mesh.membership.admission import name_in_use
 from mesh.membership.frames import Hello
 from mesh.membership.greeting import Refused, receive_statements
 from mesh.membership.invites import InviteCode
-from mesh.membership.knocks import Knock
+from mesh.membership.knocks import Knock, awaiting_approval
 from mesh.membership.limits import GREETING_TIMEOUT_S, KNOCK_INTERVAL_S, MAX_CONTACTS
 from mesh.net import Address, LinkClosed, Network
 from mesh.roster import Roster, Statement
@@ -28,7 +28,6 @@ _REFUSALS = {
     "invite_cancelled": ("invite_cancelled", f"That invite was cancelled. {_NEW_CODE}"),
     "invite_unknown": ("invalid_invite", f"Its issuer no longer knows that invite. {_NEW_CODE}"),
     "not_admin": ("invalid_invite", f"That invite's issuer is no longer an admin. {_NEW_CODE}"),
-    "knocked": ("awaiting_approval", "No admin has approved this device yet."),
     "too_many_knocks": (
         "too_many_knocks",
         "Too many devices are waiting for approval there. Ask an admin for an invite code.",
@@ -177,6 +176,8 @@ class Joiner:
         except Refused as refused:
             if refused.refusal.reason == "name_in_use":
                 raise name_in_use(hello.name, "--device") from None
+            if refused.refusal.reason == "knocked":
+                raise awaiting_approval(self._key.public) from None
             raise MeshError(*_REFUSALS.get(refused.refusal.reason, _OTHER_REFUSAL)) from None
         except (LinkClosed, PeerError, TimeoutError):
             raise MeshError(

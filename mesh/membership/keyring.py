@@ -15,14 +15,14 @@ from pydantic import Field
 from mesh.crypto import KEY_BYTES, PublicKey, SigningKey
 from mesh.errors import MeshError, PeerError
 from mesh.membership import files
-from mesh.membership.lookup import explain_exit
+from mesh.membership.lookup import explain_exit, name_of
 from mesh.roster import DeviceId, Kind, Member, Roster, Statement
 from mesh.roster.statements import Line
 from mesh.signals import Signal
 
 logger = logging.getLogger(__name__)
 
-KeyBytes = Annotated[bytes, Field(min_length=KEY_BYTES, max_length=KEY_BYTES, repr=False)]
+KeyBytes = Annotated[bytes, Field(min_length=KEY_BYTES, max_length=KEY_BYTES)]
 
 
 class Identity(files.Stored):
@@ -76,7 +76,7 @@ class Keyring:
         """The roster, even if this device is out."""
         if self.roster is None:
             raise MeshError(
-                "no_mesh",
+                "not_in_mesh",
                 "This device is in no mesh. Found one with `mesh init NAME`, or use `mesh join`.",
             )
         return self.roster
@@ -106,6 +106,11 @@ class Keyring:
             return me.id
         line = self.line
         return DeviceId((line[0].key if line else self.key).text)
+
+    @property
+    def name(self) -> str | None:
+        """The name that the mesh bound to this key, even if the device is out."""
+        return name_of(self.roster, self.key) if self.roster else None
 
     def next_key(self) -> SigningKey:
         """The key that replaces this one once it is admitted. It is on disk before anyone asks."""

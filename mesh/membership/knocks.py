@@ -10,7 +10,7 @@ from typing import Self
 import msgpack
 
 from mesh.crypto import SIGNATURE_BYTES, PublicKey, SigningKey
-from mesh.errors import PeerError
+from mesh.errors import MeshError, PeerError
 from mesh.membership.limits import KNOCK_LIFETIME_S, KNOCK_RELAY_INTERVAL_S, MAX_KNOCKS
 from mesh.roster import Roster
 from mesh.roster.statements import MAX_STATEMENT_BYTES, Line, is_name, unpack, verified_line
@@ -51,6 +51,16 @@ class Knock:
         if old is None or admission is None:
             return False
         return not old.admin and (admission.name, admission.line) == (self.name, self.line[:-1])
+
+
+def awaiting_approval(key: PublicKey) -> MeshError:
+    command = f"mesh approve {key.fingerprint}"
+    return MeshError(
+        "awaiting_approval",
+        f"No admin has approved this yet. Ask one to run `{command}`, and run this command again.",
+        command=command,
+        fingerprint=key.fingerprint,
+    )
 
 
 class Knocks:

@@ -41,7 +41,7 @@ class Membership:
         self._exchange = Exchange(self.keyring, self.admission)
         self.succession = Succession(self.keyring, self.admission, self._exchange)
         self._wanted: frozenset[str] | None = None
-        self._started = False
+        self.started = asyncio.Event()
         self._entering = asyncio.Lock()
         self.changed.connect(lambda before, after: self._steer_dialling())
 
@@ -74,13 +74,14 @@ class Membership:
 
     async def start(self, network: Network) -> None:
         """Starts `network` now or, in no mesh, once this device is in one."""
-        self.network, self._started = network, True
+        self.network = network
+        self.started.set()
         if self.roster:
             self._steer_dialling()
             await network.start(self.roster.mesh.text)
 
     async def close(self) -> None:
-        if self._started:
+        if self.started.is_set():
             await self.network.stop()
         self.keyring.retry_saving()
 
@@ -106,7 +107,7 @@ class Membership:
         self._steer_dialling()
 
     def _steer_dialling(self) -> None:
-        if (roster := self.roster) and self._started:
+        if (roster := self.roster) and self.started.is_set():
             members = {member.key for member in roster.members.values()}
             if self.me is None:
                 # Anyone whom a thief locked out with this device may come to hold the root's word.

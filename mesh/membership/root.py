@@ -5,7 +5,7 @@ These functions only compute the next roster. The root's secret is never stored.
 
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from mesh.crypto import PublicKey, SigningKey
@@ -97,6 +97,9 @@ class Settlement:
         since whoever holds the phrase is using it.
         """
         legacy = Legacy.of(roster, admin)
+        if roster.is_ended_by_root(admin):
+            # The choice was made then. All that is left to do is to keep more.
+            legacy, keep = replace(legacy, returning=frozenset()), keep or "none"
         concerned = legacy.admitted | legacy.revoked
         if keep is None and (asked := legacy.admitted.keys() - {here}):
             raise _choice_required(

@@ -9,7 +9,7 @@ from mesh.errors import MeshError
 from mesh.membership.admission import Admission
 from mesh.membership.exchange import Exchange
 from mesh.membership.keyring import Identity, Keyring
-from mesh.membership.knocks import Knock
+from mesh.membership.knocks import Knock, awaiting_approval
 from mesh.membership.limits import KNOCK_INTERVAL_S
 from mesh.membership.root import Settlement, by_root
 from mesh.roster import Handover, Kind, Roster, Statement
@@ -37,17 +37,18 @@ class Succession:
         keyring.become(Identity(seed=SigningKey.generate().seed, has_joined=True), None)
         return heard
 
-    async def ask_for_replacement(self, timeout_s: float) -> PublicKey:
-        """Asks the admins to admit the next key, and waits for that. Returns the key either way."""
+    async def replace_member(self, timeout_s: float) -> PublicKey:
+        """Asks the admins to admit the next key. Their approval takes effect whenever it comes."""
         keyring = self._keyring
         new, name, line = self._next_in_line()
         knock = Knock.sign(new, keyring.joined_roster.mesh, name, line)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
-                while keyring.me and not keyring.retired:
-                    self._admission.hear(knock)
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(keyring.wait_retired(), KNOCK_INTERVAL_S)
+        deadline = time.monotonic() + timeout_s
+        while not keyring.retired:
+            self._admission.hear(knock)
+            if time.monotonic() >= deadline or keyring.me is None:
+                raise awaiting_approval(new.public)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(keyring.wait_retired(), KNOCK_INTERVAL_S)
         return new.public
 
     def replace_admin(self, root: SigningKey, settlement: Settlement) -> PublicKey:

@@ -145,6 +145,15 @@ class Roster:
     def was_appointed(self, key: PublicKey) -> bool:
         return key in self._appointments
 
+    def is_ended_by_root(self, key: PublicKey) -> bool:
+        return key in self._ended_by_root
+
+    def counts(self, statement: Statement) -> bool:
+        """Whether its issuer has the say that it takes."""
+        issuer = self.members.get(statement.issuer)
+        authority = statement.issuer == self.mesh or (issuer is not None and issuer.admin)
+        return authority or statement.kind is Kind.LEAVE
+
     def is_barred(self, key: PublicKey) -> bool:
         """Whether another admission would not help `key`. It would help an orphan."""
         ended = self.exit(key)

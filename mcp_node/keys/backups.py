@@ -1,0 +1,91 @@
+"""Saving this device's identity to a file, and taking it up again."""
+
+import asyncio
+from pathlib import Path
+
+from pydantic import Field
+
+from mcp_node.agents.caller import Caller
+from mcp_node.keys.consent import Irreversible
+from mcp_node.operations import Args, Result, operation
+from mesh.crypto import SigningKey
+from mesh.device import Device
+from mesh.errors import MeshError
+from mesh.membership.backup import Backup
+from mesh.membership.keyring import StoredRoster
+from mesh.membership.lookup import name_of
+from mesh.net import Address
+
+MIN_PASSPHRASE_LENGTH = 8
+GRANTS_FILE = "grants.json"
+
+
+class BackupFile(Args):
+    path: Path
+    passphrase: str = Field(max_length=4096)
+
+
+class Restoration(BackupFile, Irreversible):
+    pass
+
+
+class BackupContent(Result):
+    path: str
+    key: str
+    device: str | None
+    mesh: str | None
+
+
+class Backups:
+    def __init__(self, device: Device, home: Path) -> None:
+        self._home = home
+        self._network = device.network
+        self._keyring = device.membership.keyring
+        self._succession = device.membership.succession
+
+    @operation()
+    async def write_backup(self, caller: Caller, args: BackupFile) -> BackupContent:
+        """Write this device's key, roster and peers' addresses to a file, under a passphrase."""
+        if len(args.passphrase) < MIN_PASSPHRASE_LENGTH:
+            raise MeshError(
+                "invalid_request",
+                f"The passphrase guards this device's key. Choose one of {MIN_PASSPHRASE_LENGTH} "
+                "characters or more, such as several random words.",
+            )
+        roster = self._keyring.roster
+        keys = [member.key for member in roster.members.values()] if roster else []
+        backup = Backup(
+            identity=self._keyring.identity,
+            roster=StoredRoster.of(roster) if roster else None,
+            addresses={key: [str(each) for each in self._network.known(key)] for key in keys},
+        )
+        await asyncio.to_thread(backup.write, args.path, args.passphrase)
+        return _content(args.path, backup)
+
+    @operation()
+    async def restore_backup(self, caller: Caller, args: Restoration) -> BackupContent:
+        """Become the device in a backup."""
+        backup = await asyncio.to_thread(Backup.read, args.path, args.passphrase)
+        content = _content(args.path, backup)
+        self._succession.check_restorable(backup.identity)
+        args.confirm(
+            f"This device becomes {content.device} of {content.mesh}." if content.mesh else "",
+            "The backup's key replaces the present one, and grants and invites are dropped. "
+            "The device that made the backup must not run any more.",
+        )
+        (self._home / GRANTS_FILE).unlink(missing_ok=True)
+        for key, addresses in backup.addresses.items():
+            self._network.learn(key, map(Address.parse, addresses), "user")
+        self._succession.restore(backup.identity, backup.roster and backup.roster.verified())
+        return content
+
+
+def _content(path: Path, backup: Backup) -> BackupContent:
+    key = SigningKey(backup.identity.seed).public
+    roster = backup.roster.verified() if backup.roster else None
+    return BackupContent(
+        path=str(path),
+        key=key.text,
+        device=name_of(roster, key) if roster else None,
+        mesh=roster.name if roster else None,
+    )

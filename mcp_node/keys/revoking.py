@@ -1,0 +1,102 @@
+"""Putting a device out, and finding who has heard of it."""
+
+import asyncio
+
+from mcp_node.agents.caller import Caller
+from mcp_node.keys.consent import MayEndAdmin, names, outcome_of
+from mcp_node.operations import Result, operation
+from mesh.crypto import PublicKey
+from mesh.device import Device, Member
+from mesh.errors import MeshError
+from mesh.membership.lookup import matching, name_of, resolve
+from mesh.membership.root import Settlement, by_root, check_not_last_admin, root_for
+from mesh.roster import Kind, Roster
+
+_IS_OUT = "keys/is-out"
+_ANSWER_S = 3.0
+
+
+class Revocation(MayEndAdmin):
+    device: str
+
+
+class Revoked(Result):
+    name: str
+    key: str
+    heard: list[str]
+    not_heard: list[str]
+    """Members that will accept the key until they next reach one that has heard."""
+    kept: list[str]
+    dropped: list[str]
+
+
+class Revoking:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._keyring = device.membership.keyring
+        self._admission = device.membership.admission
+        device.on_call(_IS_OUT, self._answer_is_out)
+
+    @operation()
+    async def revoke_key(self, caller: Caller, args: Revocation) -> Revoked:
+        """Put a device out for good. Repeating it shows who has heard since."""
+        roster = self._keyring.member_roster
+        key = self._target(roster, args.device)
+        name, settlement = name_of(roster, key), Settlement([], [], [])
+        if roster.was_appointed(key):
+            settlement = self._revoke_admin(roster, key, args)
+        elif not roster.is_barred(key):
+            self._admission.as_admin()
+            args.confirm(_consequence(name, key))
+            self._admission.revoke(key)
+
+        others = [member for member in self._device.members() if member.id != self._device.id]
+        answers = await asyncio.gather(*(self._has_heard(member, key) for member in others))
+        heard = {member.name for member, yes in zip(others, answers, strict=True) if yes}
+        return Revoked(
+            name=name,
+            key=key.text,
+            heard=sorted(heard),
+            not_heard=sorted({member.name for member in others} - heard),
+            kept=names(settlement.kept),
+            dropped=names(settlement.dropped),
+        )
+
+    def _target(self, roster: Roster, typed: str) -> PublicKey:
+        # A recovered device often has the name of the lost admin, and must not be taken for it.
+        others = roster.members.keys() - {self._keyring.key}
+        if not matching(roster, typed, others) and matching(roster, typed, [self._keyring.key]):
+            check_not_last_admin(roster, self._keyring.key)
+            raise MeshError("invalid_request", f"{typed} is this device. Use `mesh leave`.")
+        former = roster.former_members()
+        only_former = matching(roster, typed, former) and not matching(roster, typed, others)
+        return resolve(roster, typed, former if only_former else others)
+
+    def _revoke_admin(self, roster: Roster, key: PublicKey, args: Revocation) -> Settlement:
+        if roster.is_ended_by_root(key) and args.keep is None and args.undo is None:
+            return Settlement([], [], [])
+        check_not_last_admin(roster, key)
+        settlement = Settlement.choose(roster, key, self._keyring.key, args.keep, args.undo)
+        args.confirm(_consequence(name_of(roster, key), key), outcome_of(settlement))
+        root = root_for(roster, args.phrase)
+        self._keyring.commit(settlement.applied(roster, root, by_root(root, Kind.REVOKE, key)))
+        return settlement
+
+    async def _has_heard(self, member: Member, key: PublicKey) -> bool:
+        # The call follows the statement down the same links, so it cannot overtake it.
+        try:
+            return (
+                await self._device.call(member.id, _IS_OUT, bytes(key), timeout_s=_ANSWER_S) == b"1"
+            )
+        except MeshError:
+            return False
+
+    async def _answer_is_out(self, sender: Member, key: bytes) -> bytes:
+        return b"1" if self._keyring.joined_roster.is_barred(PublicKey(key)) else b"0"
+
+
+def _consequence(name: str, key: PublicKey) -> str:
+    return (
+        f"This revokes {name} ({key.fingerprint}) for good. Its links close, nothing more from it "
+        "is accepted, and unread mail to it goes back to its senders. It keeps what it already has."
+    )

@@ -1,0 +1,48 @@
+"""Joining with `MESH_INVITE`, where nobody is there to try again."""
+
+import asyncio
+import logging
+
+from mcp_node.agents.teams import Teams
+from mcp_node.core import Problem
+from mcp_node.keys.joining import split_invite
+from mesh.device import Device
+from mesh.errors import MeshError
+
+logger = logging.getLogger(__name__)
+
+_FIRST_RETRY_S = 1.0
+_LONGEST_RETRY_S = 30.0
+
+
+class UnattendedJoin:
+    def __init__(self, device: Device, teams: Teams, invite: str) -> None:
+        self._device = device
+        self._teams = teams
+        self._invite = invite
+        self._earlier_teams = set(teams.names())
+        self._problem = ("joining", "Joining with MESH_INVITE.")
+
+    def problems(self) -> list[Problem]:
+        return [] if self._device.mesh else [self._problem]
+
+    async def run(self) -> None:
+        await self._device.membership.started.wait()
+        delay_s = _FIRST_RETRY_S
+        while not self._device.mesh:
+            try:
+                await self._join()
+            except MeshError as error:
+                self._problem = (error.code, f"Could not join with MESH_INVITE. {error.message}")
+                logger.warning("%s", self._problem[1])
+                if error.code not in ("unreachable", "storage_unavailable"):
+                    return
+                await asyncio.sleep(delay_s)
+                delay_s = min(2 * delay_s, _LONGEST_RETRY_S)
+
+    async def _join(self) -> None:
+        code, addresses = split_invite(self._invite)
+        await self._device.membership.join(code, self._device.name, addresses)
+        # An agent that started this node to work in the mesh may have registered before the join.
+        for team in set(self._teams.names()) - self._earlier_teams:
+            self._teams.set_shared(team, True)
