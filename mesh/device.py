@@ -118,7 +118,7 @@ class Device:
     @property
     def name(self) -> str:
         me = self._local.roster.member(self.id)
-        return me.name if me else self._unbound_name
+        return me.name if me else self.membership.keyring.name or self._unbound_name
 
     @property
     def mesh(self) -> Mesh | None:
@@ -163,6 +163,10 @@ class Device:
         """The neighbour through which `device` is reached: itself if it is linked."""
         neighbour = self._engine.routes.next_hop(device)
         return self.member(neighbour.id) if neighbour else None
+
+    def links(self) -> list[tuple[DeviceId, DeviceId]]:
+        """Each link that is up among the members that are online, once."""
+        return self._engine.routes.links()
 
     def skew_s(self, device: DeviceId) -> float | None:
         """How far its clock is ahead of this one. Known only while it is linked."""

@@ -56,6 +56,8 @@ SYNC_S = 30
 BUCKET_IDS = 32
 """A bucket this small is listed instead of split: about the bytes of its 16 digests."""
 MAX_BUCKET_DEPTH = 8
+OFFER_S = 0.03
+"""Ids are offered onward in batches this far apart. It is the delay of each hop but the first."""
 FETCH_S = 3
 """How long a neighbour has to send a record before the next one that offered it is asked."""
 MAX_FETCHES = 100_000
@@ -66,8 +68,9 @@ MAX_OFFERS_PER_SYNC = 1_000_000
 
 FULL_MESH_DEVICES = 24
 """Up to this size, everyone links to everyone."""
-RING_STRIDES = 5
-"""In a larger mesh a device links in both directions at this many distances around a ring."""
+RING_STRIDE = 4
+"""In a larger mesh a device links both ways around a ring, at distances that grow by this factor:
+6 links among 100 devices, and 10 among 1,000."""
 PROBES = 4
 """Absent devices tried at a time in a large mesh, to find parts that have drifted apart."""
 PROBES_WHEN_ALONE = 16

@@ -5,6 +5,7 @@ device links both ways at a few distances that grow geometrically, as in Chord (
 2001). An absent device's place is taken by the next one that is online.
 """
 
+import math
 from collections import OrderedDict
 
 from mesh import limits
@@ -55,8 +56,8 @@ class Overlay:
         onward = sorted(peers, key=lambda device: (device < self._local.id, device))
         chosen = []
         for ring in (onward, onward[::-1]):
-            for step in range(limits.RING_STRIDES):
-                place = round((len(ring) / 2) ** (step / limits.RING_STRIDES)) - 1
+            for step in range(math.ceil(math.log(len(ring) / 2, limits.RING_STRIDE))):
+                place = limits.RING_STRIDE**step - 1
                 online = (device for device in ring[place:] if self._routes.next_hop(device))
                 chosen += [ring[place], next(online, ring[place])]
         return chosen

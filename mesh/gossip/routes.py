@@ -5,6 +5,7 @@ as its neighbours notice, whatever its own last record says.
 """
 
 from collections import deque
+from collections.abc import Container, Iterator
 from functools import lru_cache
 
 from mesh import limits
@@ -62,6 +63,21 @@ class Routes:
         links, key = self._links.get(device), self._local.roster.key_of(other)
         return bool(links and key and key[:TAG_BYTES] in links.tags)
 
+    def links(self) -> list[tuple[DeviceId, DeviceId]]:
+        """Each link that is up among the members that are online, once."""
+        pairs = [(self._local.id, device) for device in self._neighbours.newest]
+        return pairs + [(a, b) for a in self._paths for b in self._linked_to(a) if a < b]
+
+    def _linked_to(
+        self, device: DeviceId, skipping: Container[DeviceId] = ()
+    ) -> Iterator[DeviceId]:
+        tagged = _by_tag(self._local.roster)
+        tags = self._links[device].tags if device in self._links else b""
+        for start in range(0, len(tags), TAG_BYTES):
+            other = tagged.get(tags[start : start + TAG_BYTES], self._local.id)
+            if other not in skipping and other != self._local.id and self.announces(other, device):
+                yield other
+
     def _gained(self, neighbour: Neighbour) -> None:
         large = len(self._local.roster.members) > limits.FULL_MESH_DEVICES
         if large and neighbour.id in self._paths:
@@ -97,16 +113,12 @@ class Routes:
 
     def _find(self) -> None:
         paths = {device: (link, link.boot) for device, link in self._neighbours.newest.items()}
-        tagged = _by_tag(self._local.roster)
         frontier = deque(paths)
-        while frontier and len(paths) < len(tagged) - 1:
+        while frontier and len(paths) < len(self._local.roster.members) - 1:
             device = frontier.popleft()
-            tags = self._links[device].tags if device in self._links else b""
-            for start in range(0, len(tags), TAG_BYTES):
-                other = tagged.get(tags[start : start + TAG_BYTES], self._local.id)
-                if other not in paths and other != self._local.id and self.announces(other, device):
-                    paths[other] = (paths[device][0], self._links[other].boot)
-                    frontier.append(other)
+            for other in self._linked_to(device, skipping=paths):
+                paths[other] = (paths[device][0], self._links[other].boot)
+                frontier.append(other)
         old, self._paths = self._paths, paths
         for device in old | paths:
             if old.get(device) != paths.get(device):

@@ -26,7 +26,7 @@ from mesh.gossip.table import HEX_DIGITS
 class _Debts:
     """What one neighbour is still to be told."""
 
-    offers: list[bytes] = field(default_factory=list)
+    offers: dict[bytes, None] = field(default_factory=dict)
     owed: set[bytes] = field(default_factory=set)
     oldest_first: list[tuple[int, bytes]] = field(default_factory=list)
     ids_read: int = 0
@@ -48,6 +48,7 @@ class Spread:
         self._routes = routes
         self._debts: dict[Neighbour, _Debts] = {}
         self._fetches: dict[bytes, _Fetch] = {}
+        self._offerer = local.alarm(self._offer)
         self._payer = local.alarm(self._pay)
         self._chaser = local.alarm(self._chase)
         replica.stored.connect(self._pass_on)
@@ -69,8 +70,14 @@ class Spread:
             elif source is None:
                 self._owe(debts, identifier, signed.body.counter)
             elif neighbour is not source and self._may_lack(neighbour, signed, source):
-                debts.offers.append(identifier)
-                self._payer.within(0)
+                debts.offers[identifier] = None
+                self._offerer.within(limits.OFFER_S)
+
+    def _offer(self) -> None:
+        for neighbour, debts in self._debts.items():
+            if debts.offers:
+                _tell(neighbour, Have, list(debts.offers))
+                debts.offers = {}
 
     def _may_lack(self, neighbour: Neighbour, signed: Verified, source: Neighbour) -> bool:
         if neighbour.id == signed.author:
@@ -91,9 +98,6 @@ class Spread:
 
     def _pay(self) -> None:
         for neighbour, debts in self._debts.items():
-            if debts.offers:
-                _tell(neighbour, Have, debts.offers)
-                debts.offers = []
             allowance = limits.BATCH_BYTES
             while debts.owed and allowance > 0 and not neighbour.congested:
                 _, identifier = heapq.heappop(debts.oldest_first)
@@ -109,9 +113,17 @@ class Spread:
     def on_push(self, neighbour: Neighbour, frame: Push) -> None:
         record = Record.parse(frame.record)
         identifier = record.id
-        self._fetches.pop(identifier, None)
-        if not self._table.has(identifier):
-            self._replica.accept(self._local.verify(record), identifier, neighbour)
+        try:
+            if not self._table.has(identifier):
+                self._replica.accept(self._local.verify(record), identifier, neighbour)
+        finally:
+            self._local.storage.after_commit(lambda: self._end_fetch(identifier))
+
+    def _end_fetch(self, identifier: bytes) -> None:
+        if fetch := self._fetches.pop(identifier, None):
+            for neighbour in fetch.others:
+                if neighbour.open:
+                    self._debts[neighbour].offers.pop(identifier, None)
 
     def on_have(self, neighbour: Neighbour, frame: Have) -> None:
         self._fetch(neighbour, frame.ids)
@@ -119,6 +131,7 @@ class Spread:
     def _fetch(self, neighbour: Neighbour, offered: Iterable[bytes]) -> None:
         now, wanted = self._local.clock.uptime(), []
         for identifier in offered:
+            self._debts[neighbour].offers.pop(identifier, None)
             if fetch := self._fetches.get(identifier):
                 if neighbour not in fetch.others:
                     fetch.others.append(neighbour)

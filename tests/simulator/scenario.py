@@ -16,14 +16,16 @@ QUOTA = 100
 
 def size_for(seed):
     """From 3 to 100 devices, mostly few."""
-    return 3 + round(97 * Random(seed).random() ** 8)
+    random = Random(seed)
+    (sizes,) = random.choices([range(3, 9), range(9, 31), range(31, 101)], [90, 8, 2])
+    return 100 if seed % 500 == 499 else random.choice(sizes)
 
 
 def run(seed, size=None):
     """Returns counts of what happened, or raises `Broken`."""
     ledger = Ledger()
     with (
-        mock.patch.object(limits, "MAX_RECORDS_PER_AUTHOR", QUOTA),
+        mock.patch.multiple(limits, MAX_RECORDS_PER_AUTHOR=QUOTA, REPLACED_KEY_GRACE_S=60),
         World(seed, size or size_for(seed), ledger.attach) as world,
     ):
         Scenario(world, ledger).play()
