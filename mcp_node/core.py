@@ -1,7 +1,7 @@
 """What a feature is given to build on. Each feature's `attach(node)` takes one of these."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,6 +43,9 @@ class Core:
 
     cleanup: AsyncExitStack
     """Unwound when the node stops, while the store is still open."""
+
+    starting: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
+    """Each is awaited once the device has started, before `mesh up` returns."""
 
     problems: list[Callable[[], list[Problem]]] = field(default_factory=list)
     """Each is asked by `mesh status`."""

@@ -56,6 +56,8 @@ async def running_node(home: Home, settings: Settings) -> AsyncIterator[Control]
         port, chosen = settings.port("port")
         await stack.enter_async_context(http.serving(port, chosen=chosen))
         await device.start()
+        for step in node.starting:
+            await step()
         control.remember_ports()
         await stack.enter_async_context(UnixDoor(node, toolboxes).serving(home.socket))
         yield control

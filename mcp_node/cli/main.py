@@ -15,7 +15,20 @@ from mcp_node.cli.output import say, style, warn
 from mesh.errors import MeshError
 
 # The modules of `mcp_node.cli.commands`, in the order of `mesh --help`.
-_GROUPS = ("node", "demo", "keys", "mail", "work", "context", "grants", "jobs", "hosts", "ui")
+_GROUPS = (
+    "node",
+    "demo",
+    "membership",
+    "peers",
+    "keys",
+    "mail",
+    "work",
+    "context",
+    "grants",
+    "jobs",
+    "hosts",
+    "ui",
+)
 
 _ABOUT = "Coding agents on different devices, working as one team."
 _FIRST_STEPS = """\

@@ -32,7 +32,8 @@ def show_status(status: Json) -> None:
         ]
     )
     for knock in status.get("pending", ()):
-        warn(f"{knock['name']} asks to join. See `mesh approve`.")
+        wish = "to replace its key" if knock.get("replaces") else "to join"
+        warn(f"{knock['name']} asks {wish}. See `mesh approve`.")
     for problem in status["problems"]:
         warn(problem["message"], f"{problem['code']}:")
 

@@ -1,0 +1,55 @@
+import sqlite3
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcp_node.mail.letters import MAY_FOLLOW, Letter, Reports, new_message_id
+from mcp_node.mail.mailboxes import Mailboxes, NewCopy
+from mesh.store import Database
+
+
+def mailboxes_with(*statuses):
+    mailboxes = Mailboxes(Database(sqlite3.connect(":memory:")))
+    for status in statuses:
+        add(mailboxes, status)
+    return mailboxes
+
+
+def add(mailboxes, status):
+    names = {"from_name": "a", "from_team": "t", "from_role": "r", "to_team": "t"}
+    letter = Letter(id=new_message_id(), body="text", sent_at=0, **names)
+    expires_at = None if status == "read" else time.time() + 60
+    copy = NewCopy("bob", "bob", "d", True, status, "pending", None, expires_at)
+    origin = {"device": "d", "device_name": "d", "sender_id": "a", "late": False}
+    return mailboxes.add(letter, copies=[copy], **origin)
+
+
+@given(st.permutations(["carried", "delivered", "expired", "read", "acknowledged", "delivered"]))
+def test_news_in_any_order_ends_at_the_furthest_status(news):
+    mailboxes = mailboxes_with("queued")
+    for status in news:
+        mailboxes.move(mailboxes.copy(1, "bob"), status)
+    assert mailboxes.copy(1, "bob")["status"] == "acknowledged"
+
+
+def test_no_status_can_come_round_again():
+    for status, earlier in MAY_FOLLOW.items():
+        assert all(status not in MAY_FOLLOW[other] for other in earlier)
+
+
+def test_pruning_keeps_unread_and_recent_mail_and_never_reuses_an_event_id():
+    mailboxes = mailboxes_with("read", "read", "delivered", "read")
+    assert mailboxes.prune(time.time() - 60, 100) == 0
+    assert mailboxes.prune(time.time() + 60, 100) == 2
+    mailboxes.move(mailboxes.copy(3, "bob"), "read")
+    assert mailboxes.prune(time.time() + 60, 100) == 1
+    assert add(mailboxes, "delivered") == 5
+
+
+@pytest.mark.parametrize("model", [Letter, Reports])
+@given(payload=st.binary(max_size=64))
+def test_noise_from_a_peer_is_a_value_error(model, payload):
+    with pytest.raises(ValueError):  # noqa: PT011
+        model.unpack(payload)
