@@ -3,6 +3,7 @@
 They have a file of their own, because a node that has lost its database needs them to get it back.
 """
 
+import asyncio
 import json
 import logging
 from collections.abc import Iterable
@@ -25,6 +26,7 @@ class AddressBook:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._writable = True
+        self._unsaved = False
         self._entries: dict[str, dict[str, list[Address]]] = {}
         try:
             self._load()
@@ -47,14 +49,21 @@ class AddressBook:
         after = list(dict.fromkeys([*addresses, *kept]))[: limits.MAX_ADDRESSES]
         if after != before:
             self._entries.setdefault(key, {})[source] = after
+            self._save_soon()
         return after != before
 
-    def forget(self, key: str) -> bool:
-        return self._entries.pop(key, None) is not None
+    def forget(self, key: str) -> None:
+        if self._entries.pop(key, None):
+            self._save_soon()
 
-    def save(self) -> None:
-        if not self._writable:
-            return
+    def _save_soon(self) -> None:
+        # A device that joins learns where every member is in one turn of the loop.
+        if self._writable and not self._unsaved:
+            self._unsaved = True
+            asyncio.get_running_loop().call_soon(self._save)
+
+    def _save(self) -> None:
+        self._unsaved = False
         document = json.dumps({"format": FORMAT, "devices": self._entries}, default=str, indent=1)
         try:
             write_private(self._path, document.encode())

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from mesh.net import limits
@@ -13,7 +14,7 @@ from mesh.net.connect import DialError
 from mesh.net.interfaces import usable_interfaces
 from mesh.net.link import Link
 from mesh.net.mdns import Mdns, Sighting
-from mesh.net.race import Candidates
+from mesh.net.race import Candidates, Race
 from mesh.net.settings import NetSettings
 from mesh.net.tailnet import tailnet_addresses
 
@@ -30,20 +31,31 @@ class Finder:
     def sightings(self) -> list[Sighting]:
         return list(dict.fromkeys(each for mdns in self._browsers for each in mdns.sightings()))
 
-    def candidates(
-        self, key: str, given: Sequence[Address] = (), tailnet: Sequence[Address] = ()
-    ) -> Candidates:
-        seen = [
-            address for each in self.sightings() if each.key == key for address in each.addresses
-        ]
-        found: dict[Address, str] = dict.fromkeys(given, "user")
-        for more in (
-            self.book.candidates(key),
-            dict.fromkeys(seen, "mdns"),
-            dict.fromkeys(tailnet, "tailscale"),
-        ):
-            found |= {address: source for address, source in more.items() if address not in found}
-        return found
+    def candidates(self, key: str) -> Candidates:
+        seen = (each.addresses for each in self.sightings() if each.key == key)
+        return _merged(self.book.candidates(key), dict.fromkeys(chain(*seen), "mdns"))
+
+    async def track_down(self, key: str, given: Sequence[Address], race: Race) -> Link | None:
+        """Races what is given and known. If that is not soon enough, asks the LAN and tailnet."""
+        typed = dict.fromkeys(given, "user")
+        tailnet: dict[Address, str] = {}
+
+        async def search() -> None:
+            await asyncio.sleep(limits.SEARCH_AFTER_S if given else 0)
+            async with self.browsing():
+                tailnet.update(dict.fromkeys(await self.tailnet(), "tailscale"))
+                await asyncio.sleep(limits.BROWSE_S if self._settings.mdns else 0)
+
+        searching = asyncio.create_task(search())
+        try:
+            link = await race.first(
+                lambda: _merged(typed, self.candidates(key), tailnet), searching
+            )
+        finally:
+            searching.cancel()
+        if link:
+            self.book.note(key, [link.address], "user" if link.address in typed else "worked")
+        return link
 
     @asynccontextmanager
     async def browsing(self) -> AsyncIterator[None]:
@@ -84,3 +96,11 @@ class Finder:
 
     def forget_survey(self) -> None:
         self._surveyed_at.clear()
+
+
+def _merged(*groups: Candidates) -> Candidates:
+    """In order, and each address under the first source that gave it."""
+    found: dict[Address, str] = {}
+    for address, source in chain(*(group.items() for group in groups)):
+        found.setdefault(address, source)
+    return found

@@ -82,6 +82,9 @@ WATCH_S = 3.0
 SEARCH_S = 60.0
 """How often the LAN and the tailnet are asked again while a wanted device is missing."""
 
+SEARCH_AFTER_S = 0.25
+"""The head start of an address that was given, before the LAN and the tailnet are asked."""
+
 BROWSE_S = 5.0
 """How long a device that is joining waits for mDNS. It allows for one lost query."""
 

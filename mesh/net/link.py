@@ -55,6 +55,7 @@ class Link:
         """Why the link closed, once it has."""
         self.adopted = False
         self.clone_reported: Signal[[]] = Signal()
+        self.ended: Signal[[]] = Signal()
 
         self._socket = socket
         self._transport = transport
@@ -241,6 +242,7 @@ class Link:
         finally:
             self._loop.call_later(limits.CLOSE_TIMEOUT_S, self._transport.abort)
             self._ended.set()
+            self.ended.emit()
 
 
 def _address_of(transport: asyncio.Transport, which: str) -> Address:

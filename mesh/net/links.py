@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from mesh.errors import MeshError, PeerError
 from mesh.net import limits
@@ -37,9 +38,22 @@ class Links:
         seen_at = self._clone_seen_at
         return seen_at is not None and time.monotonic() - seen_at < limits.CLONE_MEMORY_S
 
+    def track(self, link: Link) -> Link:
+        """Counts a link from when it opens until it has said goodbye, whoever uses it."""
+        self._open.add(link)
+        link.ended.connect(partial(self._open.discard, link))
+        return link
+
+    def close(self, reason: str) -> None:
+        for link in self:
+            link.close(reason)
+
+    async def wait_closed(self) -> None:
+        for link in self:
+            await link.wait_closed()
+
     async def run(self, link: Link) -> None:
         """Lends a link to `serve`, and closes it afterwards."""
-        self._open.add(link)
         link.clone_reported.connect(self._note_clone)
         deadline = asyncio.get_running_loop().call_later(
             limits.SETTLE_TIMEOUT_S, _close_unless_adopted, link
@@ -60,7 +74,6 @@ class Links:
         finally:
             deadline.cancel()
             link.close()
-            self._open.discard(link)
             if self._adopted.get(link.key) is link:
                 del self._adopted[link.key]
             log.log(logging.INFO if link.adopted else logging.DEBUG, "%r: %s", link, link.reason)

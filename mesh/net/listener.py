@@ -5,7 +5,6 @@ import errno
 import logging
 import socket
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -16,6 +15,7 @@ from mesh.net import limits
 from mesh.net.connect import BOOT_HEADER, PATH, SUBPROTOCOL
 from mesh.net.credentials import Credentials, peer_key
 from mesh.net.link import Link
+from mesh.net.links import Links
 from mesh.net.settings import NetSettings
 from mesh.net.tasks import Tasks
 
@@ -74,13 +74,13 @@ class Listener:
         listening: socket.socket,
         credentials: Credentials,
         boot: str,
-        run: Callable[[Link], Awaitable[None]],
+        links: Links,
     ) -> None:
         self.port: int = listening.getsockname()[1]
         self._socket = listening
         self._credentials = credentials
         self._boot = boot
-        self._run = run
+        self._links = links
         self._callers: list[_Caller] = []
         self._tasks = Tasks()
         listening.setblocking(False)
@@ -148,7 +148,7 @@ class Listener:
             max_msg_size=limits.CHUNK_BYTES + 1,
         )
         transport = request.transport
-        if transport is None or request.path != PATH:
+        if transport is None or caller.done.is_set() or request.path != PATH:
             raise web.HTTPNotFound
         if SUBPROTOCOL not in request.headers.get("Sec-WebSocket-Protocol", ""):
             raise web.HTTPUpgradeRequired
@@ -161,7 +161,7 @@ class Listener:
         boot = request.headers.get(BOOT_HEADER, "")
         caller.link = Link(websocket, transport, key=key, boot=boot, dialled=None)
         try:
-            await self._run(caller.link)
+            await self._links.run(self._links.track(caller.link))
         finally:
             caller.done.set()
         return websocket

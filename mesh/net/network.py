@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -69,21 +69,20 @@ class Network:
         self._interfaces = usable_interfaces(self._settings)
         self._dialler = Dialler(self._key, self._links, self._dial_known)
         self._dialler.want(self._wanted)
-        self._tasks.spawn(_keep_alive(self._links))
+        self._tasks.spawn(self._keep_alive())
         self._tasks.spawn(self._watch(self._dialler))
         self.addresses_changed.emit()
 
     async def stop(self) -> None:
-        dialler, listener, links = self._dialler, self._listener, list(self._links)
+        dialler, listener = self._dialler, self._listener
         self._dialler = self._listener = self._listen_problem = None
-        for link in links:
-            link.close("stopping")
+        self._links.close("stopping")
         await self._tasks.cancel()
         for part in (dialler, listener, self._finder.mdns):
             if part:
                 await part.close()
-        for link in links:
-            await link.wait_closed()
+        self._links.close("stopping")  # Handshakes that were under way have made some more.
+        await self._links.wait_closed()
 
     def problems(self) -> list[tuple[str, str]]:
         found = [self._listen_problem] if self._listen_problem else []
@@ -116,7 +115,7 @@ class Network:
         if not await self._links.adopt(link):
             return False
         if link.dialled:
-            self._remember(link.key, [link.address], "worked")
+            self._finder.book.note(link.key, [link.address], "worked")
         return True
 
     def link(self, key: str) -> Link | None:
@@ -128,8 +127,7 @@ class Network:
             if link.key == key:
                 link.close(reason)
         self.want(self._wanted - {key})
-        if self._finder.book.forget(key):
-            self._finder.book.save()
+        self._finder.book.forget(key)
 
     # Addresses
 
@@ -141,7 +139,7 @@ class Network:
 
     def learn(self, key: str, addresses: Iterable[Address], source: str = "gossip") -> None:
         """Remembers where a key may be, from `gossip` or from the `user`."""
-        if (self._remember(key, addresses, source) or source == "user") and self._dialler:
+        if (self._finder.book.note(key, addresses, source) or source == "user") and self._dialler:
             self._dialler.nudge(key)
 
     def known(self, key: str) -> list[Address]:
@@ -162,23 +160,17 @@ class Network:
 
     @asynccontextmanager
     async def dial(self, key: str | None, addresses: Sequence[Address] = ()) -> AsyncIterator[Link]:
-        """A link for the caller alone: to `key` wherever it is, or to anyone at `addresses`."""
+        """A link for one short exchange: to `key` wherever it is, or to anyone at `addresses`."""
         race = self._race(key)
-        tailnet = await self.tailnet() if key else []
-        browse = key is not None and self._settings.mdns
-        async with self._finder.browsing() if browse else nullcontext():
-            link = await race.first(
-                partial(self._finder.candidates, key or "", addresses, tailnet),
-                patience_s=limits.BROWSE_S if browse else 0,
-            )
+        if key is None:
+            link = await race.first(lambda: dict.fromkeys(addresses, "user"))
+        else:
+            link = await self._finder.track_down(key, addresses, race)
         if link is None:
             raise race.failure()
-        self._remember(link.key, [link.address], "user" if link.address in addresses else "worked")
-        beat = asyncio.create_task(_keep_alive([link]))
         try:
             yield link
         finally:
-            beat.cancel()
             link.close()
             await link.wait_closed()
 
@@ -199,15 +191,11 @@ class Network:
         return Race(partial(self._connect, key))
 
     async def _connect(self, key: str | None, address: Address) -> Link:
-        return await connect(address, key, self._credentials, self._boot, self._settings)
+        link = await connect(address, key, self._credentials, self._boot, self._settings)
+        return self._links.track(link)
 
     async def _dial_known(self, key: str) -> Link | None:
         return await self._race(key).first(partial(self._finder.candidates, key))
-
-    def _remember(self, key: str, addresses: Iterable[Address], source: str) -> bool:
-        if changed := self._finder.book.note(key, addresses, source):
-            self._finder.book.save()
-        return changed
 
     def _sighted(self, sighting: Sighting) -> None:
         if sighting.key == self._key:
@@ -229,7 +217,7 @@ class Network:
                 f"({fault.strerror}). The node keeps trying. Check `--listen` and `--peer-port`.",
             )
             return
-        self._listener = Listener(listening, self._credentials, self._boot, self._links.run)
+        self._listener = Listener(listening, self._credentials, self._boot, self._links)
         self._listen_problem = None
         if usual not in (0, self.port):
             self._listen_problem = (
@@ -237,6 +225,12 @@ class Network:
                 f"Port {usual} was taken, so links use port {self.port}. "
                 "Give that port with any address of this device.",
             )
+
+    async def _keep_alive(self) -> None:
+        while True:
+            await asyncio.sleep(limits.TICK_S)
+            for link in self._links:
+                link.tick()
 
     async def _watch(self, dialler: Dialler) -> None:
         """Notices sleep and changes of address, and looks again for whoever is missing."""
@@ -285,10 +279,3 @@ class Network:
         found = await self._finder.survey(partial(self._connect, None))
         for key in found.keys() & dialler.missing():
             self.learn(key, [found[key]], "tailscale")
-
-
-async def _keep_alive(links: Iterable[Link]) -> None:
-    while True:
-        await asyncio.sleep(limits.TICK_S)
-        for link in links:
-            link.tick()

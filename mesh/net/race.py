@@ -32,13 +32,12 @@ class Race:
         self.attempts: list[Attempt] = []
 
     async def first(
-        self, candidates: Callable[[], Candidates], patience_s: float = 0
+        self, candidates: Callable[[], Candidates], search: asyncio.Task[None] | None = None
     ) -> Link | None:
         """The first link to open. Addresses that turn up during the race join it.
 
-        When all have failed, the race goes on until `patience_s` is over, in case more turn up.
+        The race is lost once all have failed, and any `search` for more has ended.
         """
-        give_up_at = time.monotonic() + patience_s
         tried: set[Address] = set()
         running: set[asyncio.Task[Link | None]] = set()
         try:
@@ -48,7 +47,7 @@ class Race:
                     tried.add(fresh[0][0])
                     running.add(asyncio.create_task(self.attempt(*fresh[0])))
                 elif not running:
-                    if time.monotonic() >= give_up_at:
+                    if search is None or search.done():
                         return None
                     await asyncio.sleep(limits.STAGGER_S)
                     continue

@@ -100,6 +100,7 @@ async def test_an_address_file_from_a_newer_version_is_left_untouched(peers, tmp
     (tmp_path / "addresses.json").write_text('{"format": 2}')
     peer = await peers(home=tmp_path)
     peer.network.learn("k", [Address("127.0.0.1", 9)])
+    await peer.network.stop()
     assert (tmp_path / "addresses.json").read_text() == '{"format": 2}'
 
 
