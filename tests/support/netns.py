@@ -9,13 +9,14 @@ The switches and the router live in a namespace of their own, so nothing here to
 interfaces, and labs that run side by side may use the same addresses. It needs root on Linux.
 """
 
+import ctypes
 import itertools
-import json
 import os
 import secrets
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from tests.support.nodes import eventually
 
 # In a namespace a node runs as it does on a laptop: every interface, mDNS, the usual ports.
 DEFAULT_SETTINGS = dict.fromkeys(["MESH_LISTEN", "MESH_MDNS", "MESH_PORT", "MESH_PEER_PORT"])
+
+_CLONE_NEWNET = 0x40000000
 
 
 def _run(*command, stdin=None):
@@ -43,6 +46,17 @@ class Namespace:
 
     def run(self, *command, stdin=None):
         return _run(*self.prefix, *command, stdin=stdin)
+
+    def inside(self, function):
+        """Calls `function` in a thread whose sockets are in this namespace."""
+
+        def enter():
+            with open(f"/run/netns/{self.name}") as namespace:
+                assert ctypes.CDLL(None).setns(namespace.fileno(), _CLONE_NEWNET) == 0
+            return function()
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(enter).result()
 
     def configure(self, *lines):
         _run("ip", "-n", self.name, "-batch", "-", stdin="\n".join(lines))
@@ -73,6 +87,11 @@ class Lab:
             for host in side:
                 host.cut_off(*(far for other in sides if other is not side for far in other))
 
+    def sent_bytes(self):
+        """All that the hosts have put on the wire, with every header."""
+        ports = (line.split() for line in self.router.run("cat", "/proc/net/dev").splitlines())
+        return sum(int(received) for name, received, *_ in ports if name.startswith("port"))
+
     def start(self, *command, **options):
         """A program in the router's namespace, which ends with the lab."""
         self._programs.append(subprocess.Popen([*self.router.prefix, *command], **options))
@@ -101,7 +120,8 @@ class Lan:
         self.network6 = f"fd77:{number}:"
         self.leases = itertools.count(2)
         lab.router.configure(
-            f"link add {self.bridge} address 02:77:00:00:00:{number:02x} type bridge mcast_snooping 0",
+            f"link add {self.bridge} type bridge mcast_snooping 0",
+            f"link set {self.bridge} address 02:77:00:00:00:{number:02x}",
             f"address add {self.network}.1/24 dev {self.bridge}",
             f"address add {self.network6}:1/64 dev {self.bridge}",
             f"link set {self.bridge} up",
@@ -120,7 +140,7 @@ class Lan:
 
     @contextmanager
     def capture(self):
-        """Yields a function that returns every packet on this LAN so far, as a pcap file's bytes."""
+        """Yields a function that returns every packet on this LAN so far, in pcap form."""
         path = self.lab.folder / f"{secrets.token_hex(4)}.pcap"
         options = ["-i", self.bridge, "--immediate-mode", "-U", "-Z", "root", "-w", path]
         tcpdump = self.lab.start("tcpdump", *options, stderr=subprocess.PIPE)
@@ -217,33 +237,38 @@ class Host(Namespace):
         )
         hub = self.lab.folder / bridge
         # Both programs end when their input does.
-        quiet = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.STDOUT}
+        quiet = {
+            "stdin": subprocess.PIPE,
+            "stdout": subprocess.DEVNULL,
+            "stderr": subprocess.STDOUT,
+        }
         self.lab.start("vde_switch", "--hub", "--tap", near, "--sock", hub, **quiet)
         eventually((hub / "ctl").exists)
         self.lab.start("wirefilter", "-v", f"{hub}:tap://{far}", "-d", str(milliseconds), **quiet)
 
-    def sent_bytes(self):
-        """All that it has put on the wire, with every header."""
-        [eth0] = json.loads(_run("ip", "-n", self.name, "-json", "-stats", "link", "show", "eth0"))
-        return eth0["stats64"]["tx"]["bytes"]
-
     def _drop(self, table, hook, matches):
         """Replaces one table of the firewall, in one step."""
-        rules = "".join(f"{match} drop; " for match in matches)
-        self.run(
-            *("nft", "-f", "-"),
-            stdin=f"add table inet {table}\ndelete table inet {table}\n"
-            f"table inet {table} {{ chain rules {{ type filter hook {hook} priority 0; {rules}}}; }}\n",
-        )
+        script = [
+            f"add table inet {table}",
+            f"delete table inet {table}",
+            f"add table inet {table}",
+            f"add chain inet {table} rules {{ type filter hook {hook} priority 0; }}",
+            *(f"add rule inet {table} rules {match} drop" for match in matches),
+        ]
+        self.run("nft", "-f", "-", stdin="\n".join(script) + "\n")
 
 
 def found_mesh(admin, *others):
     """Starts the nodes and joins them in one mesh, with no address typed. Waits until all link."""
     admin.run("init", "team", "--yes")
-    code = admin.run("invite", "--uses", len(others))["code"]
-    for node in others:
-        node.run("join", code, "--yes")
+    admit(admin, *others)
     all_online(admin, *others)
+
+
+def admit(admin, *others):
+    code = admin.run("invite", "--uses", len(others))["code"]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda node: node.run("join", code, "--yes"), others))
 
 
 def all_online(*nodes):
