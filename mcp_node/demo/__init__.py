@@ -1,0 +1,1 @@
+"""`mesh demo`: the main job, shown on one machine."""
