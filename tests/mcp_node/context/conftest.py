@@ -55,8 +55,13 @@ class Shelf:
 
 
 @pytest.fixture
-def shelf(tmp_path, masker):
-    return Shelf(tmp_path, masker)
+def shelf_at(masker):
+    return lambda folder: Shelf(folder, masker)
+
+
+@pytest.fixture
+def shelf(tmp_path, shelf_at):
+    return shelf_at(tmp_path)
 
 
 @pytest.fixture
@@ -86,3 +91,14 @@ def converse():
         return thread
 
     return start
+
+
+@pytest.fixture
+def pair(nodes, warmed):
+    """Two devices in one mesh."""
+    return warmed(*nodes.mesh("a", "b"))
+
+
+@pytest.fixture
+def alone(node, warmed):
+    return warmed(node)[0]

@@ -1,0 +1,75 @@
+"""What the real programs write, with a tool call, a resume and a fork, reads back as it was said."""
+
+import json
+import shlex
+
+import pytest
+
+from tests.support.hosts import Desk
+from tests.support.model import Say, Shell
+from tests.support.nodes import eventually
+
+pytestmark = pytest.mark.hosts
+
+RESUME = {
+    "claude-code": lambda session: ["--resume", session],
+    "codex": lambda session: ["resume", session, "-"],
+    "opencode": lambda session: ["--session", session],
+    "gemini": lambda session: ["--resume", session],
+}
+FORK = {
+    "claude-code": lambda session: ["--resume", session, "--fork-session"],
+    "codex": lambda session: ["fork", session, "-"],
+    "opencode": lambda session: ["--session", session, "--fork"],
+}
+
+
+@pytest.fixture
+def desk():
+    with Desk() as desk:
+        yield desk
+
+
+@pytest.mark.parametrize("host", RESUME)
+def test_a_real_transcript_reads_back_exactly(desk, shelf_at, host):
+    shelf = shelf_at(desk.home)
+    (desk.project / "AGENTS.md").write_text("Injected rule.")
+
+    def turn(prompt, reply, *arguments, tool=()):
+        script = desk.model.on(prompt.splitlines()[0], *tool, Say(reply))
+        desk.ask(host, prompt, *arguments)
+        script.wait()
+        return [{"role": "user", "text": prompt}, {"role": "assistant", "text": reply}]
+
+    said = turn('Why flaky?\n\n"测试" <b>é</b>', "A race.\n\n- 缓存", tool=[Shell("echo toolword")])
+    [first] = shelf.sessions()
+    first.id = first.session_id
+    assert (first.agent, first.cwd) == (host, str(desk.project))
+    assert shelf.found("缓存") == [first.id]
+
+    said += turn("Then mend it", "Mended.", *RESUME[host](first.id))
+    assert (shelf.said(first), shelf.page(first).skipped) == (said, {})
+    assert shelf.found("mended") == [first.id]
+    assert shelf.found("toolword") == shelf.found("injected") == []
+
+    if host in FORK:
+        forked = said + turn("Try another way", "Tried.", *FORK[host](first.id))
+        [fork] = [session for session in shelf.sessions() if session.session_id != first.id]
+        fork.id = fork.session_id
+        assert (shelf.said(fork, limit=1), shelf.page(fork).skipped) == (forked, {})
+        assert shelf.said(first) == said
+
+
+def test_a_launched_handoff_seeds_a_conversation_in_another_host(desk, nodes, warmed):
+    [node] = warmed(nodes.start("a", env=desk.env))
+    desk.model.on("Fix the till", Say("The till is half mended."))
+    desk.ask("codex", "Fix the till")
+    [source] = node.call("list_sessions")["sessions"]
+
+    desk.model.on("The till is half mended.", Say("I have read it."))
+    arguments = {"session_id": source["session_id"], "to_agent": "claude-code", "launch": True}
+    result = node.run("call", "handoff_session", json.dumps(arguments), cwd=desk.project)
+    [seeded] = eventually(lambda: node.call("list_sessions", agent="claude-code")["sessions"])
+    assert seeded["session_id"] in shlex.split(result["command"])
+    messages = node.call("read_session", session_id=seeded["session_id"])["messages"]
+    assert messages[-1]["text"] == "I have read it."
