@@ -1,4 +1,4 @@
-"""What the real programs write, with a tool call, a resume and a fork, reads back as it was said."""
+"""What the real programs write, with a tool call, a resume and a fork, reads back as said."""
 
 import json
 import shlex
