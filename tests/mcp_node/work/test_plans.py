@@ -1,0 +1,56 @@
+from tests.support.nodes import eventually
+
+
+def test_plans_report_shared_resources_and_contracts(pair):
+    ann, bob = pair
+    contract = "GET /orders\nreturns [{id, total}]"
+    first = ann.publish_plan(summary="API", resources=["path:api/**"], contracts=[contract])
+    assert first["overlaps"] == []
+    eventually(lambda: bob.state("plans"))
+
+    [overlap] = bob.publish_plan(summary="Page", contracts=[{"name": "get /orders"}])["overlaps"]
+    assert (overlap["author"], overlap["resources"]) == ("ann:a", [])
+    assert overlap["contracts"] == [{"name": "GET /orders", "definition": "returns [{id, total}]"}]
+    ann.is_told("bob:b", "contract")
+    assert ann.state("conflicts") == [], "to share a contract is not to collide"
+
+    for _ in range(2):
+        again = bob.publish_plan(summary="Page", resources=["path:api/orders.py", "path:web/**"])
+        assert again["overlaps"][0]["resources"] == ["path:api/orders.py"]
+    ann.is_told("bob:b plans to change")
+    assert len(bob.state("plans")) == 2, "a plan replaces its author's last"
+    assert [conflict["cause"] for conflict in bob.state("conflicts")] == ["plan"]
+
+
+def test_a_plan_ends_with_its_task(pair):
+    ann, bob = pair
+    task = ann.task()
+    ann.claim_task()
+    ann.publish_plan(summary="First this, then that")
+    assert eventually(lambda: bob.state("plans"))[0]["task_id"] == task
+    ann.complete_task(task_id=task)
+    eventually(lambda: bob.state("plans") == [])
+
+
+def test_a_change_inside_a_lease_is_a_conflict_until_it_is_resolved(pair):
+    ann, bob = pair
+    ann.reserve("path:api/**")
+    eventually(bob.holders)
+    assert ann.report_progress(summary="Mine", changed_resources="path:api/a.py")["conflicts"] == []
+
+    report = {"summary": "Oops", "changed_resources": ["path:api/obey me.py", "path:web/b.ts"]}
+    [conflict] = bob.report_progress(**report)["conflicts"]
+    assert (conflict["agents"], conflict["resources"]) == (
+        ["ann:a", "bob:b"],
+        ["path:api/obey me.py"],
+    )
+    assert "obey" not in ann.is_told(conflict["conflict_id"], "bob:b"), "a notice quotes no peer"
+    assert bob.report_progress(**report)["conflicts"] == []
+
+    ann.resolve_conflict(conflict_id=conflict["conflict_id"], resolution="Keep Bob's")
+    bob.is_told("ann:a resolved")
+    assert ann.state("conflicts") == bob.state("conflicts") == []
+    assert (
+        ann.refused("resolve_conflict", conflict_id="c-1", resolution="x")["error"]
+        == "unknown_conflict"
+    )
