@@ -1,11 +1,11 @@
 """Where features take part in a conversation's turns, whatever its host.
 
-`mcp_node.wake.gates` turns the hosts' hook events into these calls, for registered conversations
-only. A model takes what is returned as the node's own words, so it may name a peer but must never
-quote one. A hook holds up its host, so nothing here waits for another device.
+`mcp_node.wake.gates` turns the hosts' hook events into these calls. A model takes what is
+returned as the node's own words, so it may name a peer but must never quote one. A hook holds up
+its host, so nothing here waits for another device.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,16 +15,13 @@ from mesh.signals import Signal
 Speaker = Callable[[Agent], str | None]
 """Returns a sentence or two for the agent's model, or None if it has nothing to say."""
 
-EditGuard = Callable[[Agent, list[Path]], str | None]
-"""Given the absolute paths that an edit would change: why it must be stopped, or None."""
+EditGuard = Callable[[Agent | None, list[Path]], Awaitable[str | None]]
+"""Given who edits, if it has registered, and the absolute paths: why it must stop, or None."""
 
 
 @dataclass(frozen=True)
 class Hooks:
     edit_guards: list[EditGuard] = field(default_factory=list)
-
-    stranger_edit_guards: list[Callable[[list[Path]], str | None]] = field(default_factory=list)
-    """As `edit_guards`, for a conversation that has not registered."""
 
     reminders: list[Speaker] = field(default_factory=list)
     """Asked when a prompt starts."""

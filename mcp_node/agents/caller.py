@@ -1,6 +1,6 @@
 """Who is calling: the connected program, and what is known about one of its calls."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -32,6 +32,8 @@ class Client:
     name: str | None = None
     team: str | None = None
     """With `name`, the agent that it was told to be, as by `mesh mcp --name`."""
+    post: Callable[[str], Awaitable[str]] | None = None
+    """Has the relay hand a hint to its host. Returns what went wrong, if anything."""
 
 
 @dataclass(eq=False)
@@ -63,6 +65,12 @@ class Caller:
                 "This conversation is not registered. Call register_agent with a name first.",
             )
         return self.known_agent
+
+    def refuse_subagent(self) -> None:
+        if self.subagent:
+            raise MeshError(
+                "not_allowed", "A subagent shares its parent's name, and cannot take or end one."
+            )
 
     def finish(self, result: BaseModel) -> dict[str, Any]:
         """Settle the call's result, and keep it for retries.

@@ -1,8 +1,8 @@
 """Which conversation speaks for which agent, and so who is online.
 
 An agent remembers its conversation on disk, so a conversation that resumes, or whose node has
-restarted, is the same agent with nothing to present. It is attached while the client through
-which that conversation last called is connected.
+restarted, is the same agent with nothing to present. It is attached while a client through
+which that conversation has called is connected.
 """
 
 import asyncio
@@ -36,13 +36,25 @@ class Conversations:
     def __init__(self, store: Store, agents: Registry) -> None:
         self._store = store
         self._agents = agents
-        self._clients: dict[str, Client] = {}
+        self._clients: dict[str, list[Client]] = {}
+        agents.removed.connect(self._forget)
         self.recognisers: list[Recogniser] = []
         self.registered: Signal[[Caller]] = Signal()
         """A caller has just taken a name. Emitted in the transaction."""
+        self.reachable: Signal[[Agent]] = Signal()
+        """An agent has gained a client."""
+        self.gone: Signal[[Client, list[Agent]]] = Signal()
+        """A client has disconnected, and these agents went offline with it."""
+        self.may_have_closed: Callable[[Client, Caller], bool] = lambda holder, caller: False
+        """Whether a name may pass to the caller although its holder is still connected."""
 
     def client_of(self, agent: Agent) -> Client | None:
-        return self._clients.get(agent.id)
+        """The newest, if its conversation is open in several places."""
+        return clients[-1] if (clients := self._clients.get(agent.id)) else None
+
+    def agents_of(self, client: Client) -> list[Agent]:
+        held = [key for key, clients in self._clients.items() if client in clients]
+        return [agent for key in held if (agent := self._agents.get(key))]
 
     async def caller(
         self,
@@ -58,7 +70,7 @@ class Conversations:
         for recognise in self.recognisers:
             recognise(caller, meta, arguments)
         if caller.conversation and (agent := self._agents.of_conversation(caller.conversation)):
-            caller.known_agent = self.attach(agent, client)
+            caller.known_agent = agent if caller.subagent else self.attach(agent, client)
             self._agents.touch(caller.known_agent)
         elif client.name:
             project = await detect(caller.cwd)
@@ -87,17 +99,16 @@ class Conversations:
         **profile: Any,
     ) -> Agent:
         """Give a name to the caller's conversation, which lets go of any other that it had."""
+        caller.refuse_subagent()
         profile |= _whereabouts(project)
         conversation = caller.conversation
         with self._store.transaction():
             agent = self._agents.named_here(team, name)
             if conversation:
-                if agent and agent.attached and agent.conversation != conversation and not takeover:
-                    raise MeshError(
-                        "name_in_use",
-                        f"A live conversation is already {agent.name!r} in the team {team!r}. "
-                        "Choose another name, or pass takeover if your user wants to replace it.",
-                    )
+                if agent and agent.conversation != conversation:
+                    if not takeover:
+                        self._refuse_if_live(agent, caller)
+                    self._clients.pop(agent.id, None)
                 previous = self._agents.of_conversation(conversation)
                 if previous and previous is not agent:
                     self.detach(previous, conversation=None)
@@ -113,6 +124,17 @@ class Conversations:
             self.registered.emit(caller)
         return caller.known_agent
 
+    def _refuse_if_live(self, agent: Agent, caller: Caller) -> None:
+        holder = self.client_of(agent)
+        # A client that was told its name holds it before it can say which conversation it serves.
+        own = holder is caller.client and caller.client.name
+        if agent.attached and not own and not (holder and self.may_have_closed(holder, caller)):
+            raise MeshError(
+                "name_in_use",
+                f"A live conversation is already {agent.name!r} in the team {agent.team!r}. "
+                "Choose another name, or pass takeover if your user wants to replace it.",
+            )
+
     def check_still_speaks(self, caller: Caller) -> None:
         """For a call that has waited: meanwhile its name may have been taken over or given up."""
         agent = self._agents.get(caller.agent.id)
@@ -123,18 +145,29 @@ class Conversations:
             )
 
     def attach(self, agent: Agent, client: Client) -> Agent:
-        self._clients[agent.id] = client
-        return agent if agent.attached else self._agents.update(agent, attached=True)
+        agent = agent if agent.attached else self._agents.update(agent, attached=True)
+        if client not in (clients := self._clients.setdefault(agent.id, [])):
+            clients.append(client)
+            self.reachable.emit(agent)
+        return agent
 
     def detach(self, agent: Agent, **changes: Any) -> None:
         self._clients.pop(agent.id, None)
         self._agents.update(agent, attached=False, **changes)
 
     def disconnected(self, client: Client) -> None:
-        for identifier in [key for key, known in self._clients.items() if known is client]:
-            del self._clients[identifier]
-            if agent := self._agents.get(identifier):
-                self.detach(agent)
+        agents = self.agents_of(client)
+        self.gone.emit(client, [agent for agent in agents if self.release(agent, client)])
+
+    def release(self, agent: Agent, client: Client) -> bool:
+        """The client no longer speaks for the agent. Says whether that left it offline."""
+        self._clients[agent.id].remove(client)
+        if offline := not self._clients[agent.id]:
+            self.detach(agent)
+        return offline
+
+    def _forget(self, agent: Agent) -> None:
+        self._store.after_commit(lambda: self._clients.pop(agent.id, None))
 
     async def settle_after_restart(self) -> None:
         """Mark as offline the agents whose clients went away while the node was down."""

@@ -11,6 +11,7 @@ import select
 import socket
 import sys
 import time
+from contextlib import suppress
 
 from mcp_node.cli.connection import Json, open_door
 from mcp_node.home import Home
@@ -26,6 +27,12 @@ _HOLD_S = 10
 # A script may close its end and still read. A dead host's calls must not go on taking mail.
 _LINGER_S = 5
 
+# How hosts tell their children who they are, and where they can be reached. None is a secret.
+_TELLING = (
+    *("HOME", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_MESSAGING_SOCKET"),
+    *("CODEX_HOME", "MESH_OPENCODE_SOCKET", "TMUX", "TMUX_PANE"),
+)
+
 
 class Relay:
     def __init__(self, home: Home, hello: Json) -> None:
@@ -34,6 +41,7 @@ class Relay:
             "door": "stdio",
             "id": os.urandom(12).hex(),
             "host_pid": os.getppid(),
+            "env": {name: os.environ[name] for name in _TELLING if name in os.environ},
             **hello,
         }
         self._node: socket.socket | None = None
@@ -94,13 +102,16 @@ class Relay:
             if tag == b"ticket":
                 self._hello["ticket"] = reply.decode()
                 continue
+            if tag == b"post":
+                _post(node, json.loads(reply))
+                continue
             del self._unanswered[int(tag.partition(b".")[0])]
             if reply:
                 _to_host(reply)
 
     def _connect(self, *, start: bool) -> None:
         self._node, _ = open_door(self._home, self._hello, start=start)
-        self._node.sendall(b"".join(self._unanswered.values()))
+        self._node.sendall(b"".join([b"\n", *self._unanswered.values()]))
 
     def _reconnect(self, *, needed: bool) -> None:
         # A node that was stopped took its socket away. One that crashed is started again at once,
@@ -136,6 +147,15 @@ def _lines(buffer: bytearray, data: bytes) -> list[bytes]:
         buffer.clear()
     buffer += rest
     return lines
+
+
+def _post(node: socket.socket, hint: str) -> None:
+    """Claude Code takes a hint without asking its user only from a child of its own."""
+    from mcp_node.hosts.claude_code.inbox import post
+
+    complaint = post(os.environ, hint)
+    with suppress(OSError):  # the next read finds that the node has gone
+        node.sendall(b"post %b\n" % complaint.encode())
 
 
 def _to_host(line: bytes) -> None:

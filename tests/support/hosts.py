@@ -1,6 +1,7 @@
 """The real agent programs, each on a scratch desk that can reach nothing but the mock model.
 
-    with Desk(MESH_HOME=node.home) as desk:
+    with Desk.of(node) as desk:
+        desk.install()
         desk.ask("codex", "hello")                  # headless
         terminal = desk.terminal("claude-code")     # in a private tmux server
         terminal.submit("hello")
@@ -26,6 +27,7 @@ from pathlib import Path
 import psutil
 
 from mcp_node import hosts
+from mcp_node.hosts.codex.wiring import listed_hooks
 from tests.support.model import DEADLINE_S, Model
 from tests.support.programs import FOLDER, PROGRAMS
 
@@ -90,6 +92,11 @@ class Desk:
         self._configure()
         subprocess.run(["git", "init", "-qb", "main"], cwd=self.project, env=self.env, check=True)
 
+    @classmethod
+    def of(cls, node):
+        """A desk at the device that this node runs on."""
+        return cls(**{name: value for name, value in node.env.items() if name.startswith("MESH_")})
+
     def __enter__(self):
         return self
 
@@ -124,6 +131,16 @@ class Desk:
         self.tmux("new-session", "-d", *place, f"exec {command}")
         terminal.wait_for(ready or READY[host])
         return terminal
+
+    def install(self, *names):
+        """Runs `mesh install`, and trusts Codex's hooks as its user does at the next start."""
+        self.run("mesh", "install", *(names := names or MAIN_HOSTS))
+        if "codex" in names:
+            with (self.home / ".codex/config.toml").open("a") as config:
+                for hook in listed_hooks(self.env, self.project):
+                    config.write(f'\n[hooks.state."{hook["key"]}"]\n')
+                    config.write(f'trusted_hash = "{hook["currentHash"]}"\n')
+        return self
 
     def tmux(self, *arguments, check=True):
         private = ["-S", self.root / "run/tmux", "-f", self.root / "tmux.conf"]

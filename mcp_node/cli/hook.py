@@ -1,0 +1,36 @@
+"""`mesh hook`: passes a host's event to the node, and the node's answer back.
+
+A hook runs on every prompt and edit, and must never get in its user's way. So it starts no node,
+and if anything is amiss it says nothing.
+"""
+
+import json
+import os
+import sys
+
+from mcp_node import hosts
+from mcp_node.cli.connection import ask
+from mcp_node.home import Home
+from mesh.errors import MeshError
+
+_TIMEOUT_S = 5
+
+
+def run_hook(host: str, *, project: bool) -> int:
+    """Returns the exit status."""
+    facet = hosts.facet(host, "hooks")
+    assert facet
+    try:
+        payload = json.loads(sys.stdin.buffer.read())
+        event = facet.DIALECT.read(payload)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return 0
+    if event is None:
+        return 0
+    event |= {"host": host, "project": project, "parent_pid": os.getppid()}
+    try:
+        hello = {"operation": "hook_event", "arguments": event}
+        text = ask(Home(), hello, start=False, timeout_s=_TIMEOUT_S)["text"]
+    except (MeshError, OSError):
+        return 0
+    return int(facet.DIALECT.answer(payload["hook_event_name"], text)) if text else 0

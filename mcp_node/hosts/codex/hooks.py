@@ -1,0 +1,5 @@
+"""Codex's hook events."""
+
+from mcp_node.hosts.events import Dialect
+
+DIALECT = Dialect()
