@@ -257,6 +257,9 @@ class Mailboxes:
     def copy(self, event_id: int, agent_id: str) -> Row | None:
         return next(iter(self._copies("event_id = ? AND agent_id = ?", event_id, agent_id)), None)
 
+    def copies_at(self, event_id: int) -> list[Row]:
+        return self._copies("event_id = ?", event_id)
+
     def under_way(self, delivery: str) -> list[Row]:
         return self._copies("delivery = ?", delivery)
 
