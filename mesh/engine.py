@@ -218,7 +218,7 @@ class Engine:
         self.overlay.choose()
         # Records of a new member may have come before the news of its admission, and been dropped.
         for neighbour in self.neighbours:
-            self._spread.compare(neighbour)
+            self._spread.compare_soon(neighbour)
 
     def _follow_own_key(self) -> None:
         local = self.local

@@ -53,6 +53,8 @@ REPLACED_KEY_GRACE_S = 600
 
 SYNC_S = 30
 """Between comparisons with one neighbour after another. Shorter repairs sooner, and costs CPU."""
+RESYNC_S = 0.5
+"""Changes of links or members that call for a comparison out of turn share one this often."""
 BUCKET_IDS = 32
 """A bucket this small is listed instead of split: about the bytes of its 16 digests."""
 MAX_BUCKET_DEPTH = 8

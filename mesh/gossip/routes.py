@@ -92,14 +92,13 @@ class Routes:
 
     def _learn(self, signed: Verified) -> None:
         author = signed.author
-        before = [n for n in self._neighbours if self.announces(author, n.id)]
+        adjacent = author in self._neighbours.newest
+        shared = [n for n in self._neighbours if self.announces(author, n.id)] if adjacent else []
         self._links[author] = Links.read(signed)
-        if author == self._local.id:
-            return
-        for neighbour in before:
+        for neighbour in shared:
             if not self.announces(author, neighbour.id):
                 self.cut_off.emit(neighbour)
-        if author in self._neighbours.newest and self.announces(author, self._local.id):
+        if adjacent and self.announces(author, self._local.id):
             self._announcer.soon()
         self._find_soon()
 

@@ -30,6 +30,7 @@ class _Debts:
     owed: set[bytes] = field(default_factory=set)
     oldest_first: list[tuple[int, bytes]] = field(default_factory=list)
     ids_read: int = 0
+    comparison: bool = False
 
 
 @dataclass(slots=True)
@@ -50,11 +51,12 @@ class Spread:
         self._fetches: dict[bytes, _Fetch] = {}
         self._offerer = local.alarm(self._offer)
         self._payer = local.alarm(self._pay)
+        self._comparer = local.alarm(self._compare_due)
         self._chaser = local.alarm(self._chase)
         replica.stored.connect(self._pass_on)
         neighbours.added.connect(self._meet)
         neighbours.removed.connect(self._debts.pop)
-        routes.cut_off.connect(self.compare)
+        routes.cut_off.connect(self.compare_soon)
 
     def _meet(self, neighbour: Neighbour) -> None:
         self._debts[neighbour] = _Debts()
@@ -164,6 +166,16 @@ class Spread:
 
     def compare(self, neighbour: Neighbour) -> None:
         self._summarise(neighbour, [HEX_DIGITS[kind] for kind in self._replica.checks])
+
+    def compare_soon(self, neighbour: Neighbour) -> None:
+        self._debts[neighbour].comparison = True
+        self._comparer.within(limits.RESYNC_S)
+
+    def _compare_due(self) -> None:
+        for neighbour, debts in self._debts.items():
+            if debts.comparison:
+                debts.comparison = False
+                self.compare(neighbour)
 
     def renew_allowances(self) -> None:
         for debts in self._debts.values():
