@@ -54,7 +54,7 @@ class Engine:
 
         self.keyring = keyring = Keyring(local, calendar, vault)
         self.profiles = profiles = Profiles(local, replica, keyring, announcer)
-        self._carrier = Carrier(local, calendar, replica)
+        self._carrier = Carrier(local, replica)
         self._receipts = Receipts(local, replica, routes, profiles)
         self.inbox = Inbox(local, calendar, replica, keyring, announcer, self._receipts)
         self._courier = Courier(local, replica, neighbours, routes, keyring, profiles)
@@ -81,7 +81,7 @@ class Engine:
         """Call this once all handlers are registered."""
         self.keyring.start()
         self._reconciler.ring()
-        for part in (self.replica, self._carrier, self.inbox, self.outbox):
+        for part in (self.replica, self.inbox, self.outbox):
             part.start()
         self._syncer.within(limits.SYNC_S)
 
@@ -173,8 +173,7 @@ class Engine:
     def _on_direct(self, neighbour: Neighbour, frame: frames.Direct) -> None:
         signed = self.local.verify(Record.parse(frame.record))
         if signed.recipient != self.local.id:
-            if not (frame.hops_left and self.routes.send(signed, frame.hops_left - 1)):
-                raise PeerError("no_route")
+            self.routes.relay(signed, frame.hops_left)
         elif signed.body.kind == Kind.MAIL:
             self.inbox.take_direct(signed, from_sender=signed.author == neighbour.id)
         elif signed.body.kind == Kind.RECEIPT:

@@ -25,6 +25,8 @@ MAX_BATCH_ITEMS = 4096
 """The longest array on the wire: frames in a message, ids in a frame, mail in a receipt."""
 CONGESTED_BYTES = 1 * MIB
 """With this much unsent on a link, records wait in the database instead of in memory."""
+MAX_RELAY_BACKLOG_BYTES = 8 * MIB
+"""With this much unsent, nothing is relayed, so that others cannot crowd out our own frames."""
 MAX_BACKLOG_BYTES = 16 * MIB
 """With this much unsent, further frames are dropped. Retries and anti-entropy make up for them."""
 CONGESTION_POLL_S = 0.02
@@ -127,3 +129,6 @@ MAX_OPEN_CALLS = 256
 CALL_WINDOW = 1024
 """How far a call may be overtaken by later ones and still be told from a replay."""
 MAX_CALLER_BOOTS = 256
+KEPT_REPLIES = 256
+KEPT_REPLY_BYTES = 8 * KIB
+"""The latest small replies are kept, to be sent again if one was lost with its link."""

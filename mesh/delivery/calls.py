@@ -6,7 +6,7 @@ repeat a request nor pass off an old reply.
 """
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -81,6 +81,7 @@ class Calls:
         self._numbers: Counter[DeviceId] = Counter()
         self._open: defaultdict[DeviceId, dict[int, _Open]] = defaultdict(dict)
         self._windows: defaultdict[DeviceId, dict[bytes, _Window]] = defaultdict(dict)
+        self._replies: OrderedDict[tuple[DeviceId, bytes, int], Verified] = OrderedDict()
         self._answering: Counter[DeviceId] = Counter()
         self.handlers: dict[str, CallHandler] = {PING: lambda caller, payload, reply: reply(b"")}
         routes.rerouted.connect(self._reroute)
@@ -128,7 +129,9 @@ class Calls:
     def _finish(self, device: DeviceId, number: int, outcome: bytes | MeshError) -> None:
         if call := self._open[device].pop(number, None):
             call.timer.cancel()
+            # The caller hears once the transaction is over, however that ends.
             self._local.storage.after_commit(partial(call.reply, outcome))
+            self._local.storage.on_rollback(partial(call.reply, outcome))
 
     def _unreachable(self, device: DeviceId, what: str) -> MeshError:
         member = self._local.roster.member(device)
@@ -149,6 +152,8 @@ class Calls:
             raise PeerError("wrong_boot")
         windows = self._windows[caller.id]
         if not windows.setdefault(request.caller_boot, _Window()).is_new(request.number):
+            if reply := self._replies.get((caller.id, request.caller_boot, request.number)):
+                self._routes.send(reply)
             raise PeerError("replayed")
         if len(windows) > limits.MAX_CALLER_BOOTS:
             del windows[next(iter(windows))]
@@ -176,7 +181,11 @@ class Calls:
         failed = isinstance(outcome, MeshError)
         payload = outcome if isinstance(outcome, bytes) else _encode_error(outcome)
         response = Response(request.caller_boot, request.number, failed, payload)
-        self._send(Kind.REPLY, caller, response, key)
+        signed = self._send(Kind.REPLY, caller, response, key)
+        if len(payload) <= limits.KEPT_REPLY_BYTES:
+            self._replies[caller, request.caller_boot, request.number] = signed
+        if len(self._replies) > limits.KEPT_REPLIES:
+            self._replies.popitem(last=False)
 
     def _send(self, kind: Kind, to: DeviceId, content: Request | Response, key: bytes) -> Verified:
         slot = f"{to}/"

@@ -3,7 +3,6 @@
 from mesh import limits
 from mesh.delivery.formats import Receipt, message_id
 from mesh.errors import PeerError
-from mesh.gossip.calendar import SKEW, Calendar
 from mesh.gossip.codec import decode
 from mesh.gossip.frames import Holding
 from mesh.gossip.local import Local, batches
@@ -14,31 +13,25 @@ from mesh.roster import DeviceId
 
 _SCHEMA = [
     """
-    -- Mail that is confirmed, so that a carrier who has not heard cannot bring it back.
-    CREATE TABLE receipted (
-        slot TEXT, sender TEXT, keep INTEGER NOT NULL, PRIMARY KEY (slot, sender)
-    ) WITHOUT ROWID;
-    CREATE INDEX receipted_by_keep ON receipted (keep);
+    -- An index of the receipts that are held, so that a carrier who has not heard of one cannot
+    -- bring its mail back. A receipt is kept for as long as any mail that it names.
+    CREATE TABLE receipted (slot TEXT, sender TEXT, PRIMARY KEY (slot, sender)) WITHOUT ROWID;
     """
 ]
 
 
 class Carrier:
-    def __init__(self, local: Local, calendar: Calendar, replica: Replica) -> None:
+    def __init__(self, local: Local, replica: Replica) -> None:
         self._local = local
-        self._calendar = calendar
         self._replica = replica
         local.storage.migrate("carrier", _SCHEMA)
         self._taken: dict[Neighbour, list[str]] = {}
         self._confirmer = local.alarm(self._confirm)
-        self._pruner = local.alarm(self._prune)
         replica.checks[Kind.MAIL] = self._check_mail
         replica.checks[Kind.RECEIPT] = self._check_receipt
         replica.arrived[Kind.RECEIPT].connect(self._let_go)
+        replica.ended[Kind.RECEIPT].connect(self._forget)
         replica.stored.connect(self._note)
-
-    def start(self) -> None:
-        self._pruner.within(limits.SWEEP_S)
 
     def drop_mail_for(self, device: DeviceId) -> None:
         for entry in self._replica.table.under(Kind.MAIL, f"{device}/"):
@@ -52,21 +45,22 @@ class Carrier:
         if self._local.storage.one(sql, (mail.body.slot, mail.author)):
             raise PeerError("receipted")
 
-    def _check_receipt(self, signed: Verified) -> None:
-        decode(Receipt, signed.body.value)
+    def _check_receipt(self, receipt: Verified) -> None:
+        _confirmed(receipt)
+        # By rewriting one receipt, a member could fill the index without using up its quota.
+        if self._replica.table.get(Kind.RECEIPT, receipt.body.slot, receipt.author):
+            raise PeerError("superseded")
 
-    def _let_go(self, signed: Verified) -> None:
-        # The slot is built from the receipt's author, so nobody can confirm another's mail.
-        sender, outcomes = signed.recipient, decode(Receipt, signed.body.value).outcomes
-        slots = [f"{signed.author}/{identifier}" for identifier, _ in outcomes]
-        self._local.storage.executemany(
-            "INSERT INTO receipted VALUES (?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET keep = max(keep, excluded.keep)",
-            [(slot, sender, signed.body.keep) for slot in slots],
-        )
-        for slot in slots:
+    def _let_go(self, receipt: Verified) -> None:
+        mail = _confirmed(receipt)
+        self._local.storage.executemany("INSERT OR IGNORE INTO receipted VALUES (?, ?)", mail)
+        for slot, sender in mail:
             if entry := self._replica.table.get(Kind.MAIL, slot, sender):
                 self._replica.drop(entry)
+
+    def _forget(self, receipt: Verified) -> None:
+        sql = "DELETE FROM receipted WHERE slot = ? AND sender = ?"
+        self._local.storage.executemany(sql, _confirmed(receipt))
 
     def _note(self, signed: Verified, identifier: bytes, source: Neighbour | None) -> None:
         from_sender = source and source.id == signed.author and signed.body.kind == Kind.MAIL
@@ -84,10 +78,10 @@ class Carrier:
 
         self._local.storage.when_synced(tell_senders)
 
-    def _prune(self) -> None:
-        pruned = self._local.storage.execute(
-            "DELETE FROM receipted WHERE (slot, sender) IN"
-            " (SELECT slot, sender FROM receipted WHERE keep < ? LIMIT ?)",
-            (self._calendar.now() - SKEW, limits.SWEEP_ROWS),
-        ).rowcount
-        self._pruner.within(0 if pruned == limits.SWEEP_ROWS else limits.SWEEP_S)
+
+def _confirmed(receipt: Verified) -> list[tuple[str, DeviceId]]:
+    """The slot and sender of each message. The slot names the author: it confirms only its own."""
+    if len(receipt.recipient) != len(receipt.author):
+        raise PeerError("bad_slot")
+    outcomes = decode(Receipt, receipt.body.value).outcomes
+    return [(f"{receipt.author}/{identifier}", receipt.recipient) for identifier, _ in outcomes]

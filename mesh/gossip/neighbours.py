@@ -23,14 +23,14 @@ class Neighbour:
         self.skew_s = 0.0
         """How far its clock is ahead of this device's."""
         self.open = True
-        self._link = link
+        self.link = link
         self._batch: list[Frame] = []
         self._batch_bytes = 0
         self._flusher = local.alarm(self.flush)
 
     @property
     def congested(self) -> bool:
-        return self._link.backlog > limits.CONGESTED_BYTES
+        return self.link.backlog > limits.CONGESTED_BYTES
 
     def send(self, frame: Frame, size: int = 0) -> None:
         """Queues a frame of about `size` bytes. Those of one turn of the loop go together."""
@@ -44,8 +44,8 @@ class Neighbour:
     def flush(self) -> None:
         self._flusher.cancel()
         batch, self._batch, self._batch_bytes = self._batch, [], 0
-        if batch and self.open and self._link.backlog < limits.MAX_BACKLOG_BYTES:
-            self._link.send(frames.encode(batch))
+        if batch and self.open and self.link.backlog < limits.MAX_BACKLOG_BYTES:
+            self.link.send(frames.encode(batch))
 
 
 class Neighbours:

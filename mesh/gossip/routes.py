@@ -6,9 +6,10 @@ as its neighbours notice, whatever its own last record says.
 
 from collections import deque
 from collections.abc import Container, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from mesh import limits
+from mesh.errors import PeerError
 from mesh.gossip.frames import Direct
 from mesh.gossip.local import Local
 from mesh.gossip.neighbours import Neighbour, Neighbours
@@ -52,11 +53,18 @@ class Routes:
         path = self._paths.get(device)
         return path[1] if path else None
 
-    def send(self, signed: Verified, hops_left: int = limits.MAX_HOPS) -> Neighbour | None:
-        """Sends a record toward its recipient. Returns the link that it took, if there was one."""
+    def send(self, signed: Verified, hops_left: int = limits.MAX_HOPS) -> None:
+        """Sends a record toward its recipient, if there is a route."""
         if neighbour := self.next_hop(signed.recipient):
             neighbour.send(Direct(hops_left, signed.record.wire), len(signed.record.wire))
-        return neighbour
+
+    def relay(self, signed: Verified, hops_left: int) -> None:
+        neighbour = self.next_hop(signed.recipient)
+        if neighbour is None or hops_left == 0:
+            raise PeerError("no_route")
+        if neighbour.link.backlog > limits.MAX_RELAY_BACKLOG_BYTES:
+            raise PeerError("congested")
+        self.send(signed, hops_left - 1)
 
     def announces(self, device: DeviceId, other: DeviceId) -> bool:
         """Whether `device` says that it has a link to `other`."""
@@ -123,7 +131,8 @@ class Routes:
             if old.get(device) != paths.get(device):
                 self.rerouted.emit(device)
             if (device in old) != (device in paths):
-                self.presence_changed.emit(device)
+                tell = partial(self._local.shielded, self.presence_changed.emit, device)
+                self._local.alarm(tell).ring()
 
 
 @lru_cache(maxsize=8)

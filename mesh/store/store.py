@@ -29,18 +29,6 @@ WAL_CHECK_S = 0.1
 # Checking reads the whole file. In larger ones, damage is found when it is met.
 CHECK_AT_START_BYTES = 64 << 20
 
-_PRAGMAS = f"""
-    PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = NORMAL;
-    PRAGMA checkpoint_fullfsync = ON;
-    PRAGMA foreign_keys = ON;
-    PRAGMA temp_store = MEMORY;
-    PRAGMA cache_size = -8192;
-    PRAGMA journal_size_limit = {WAL_BYTES};
-    -- A backstop: writes wait for a checkpoint if they outrun the ones in the background.
-    PRAGMA wal_autocheckpoint = {4 * WAL_BYTES // 4096};
-"""
-
 
 class Store(Database):
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
@@ -161,7 +149,19 @@ def _connect(path: Path) -> sqlite3.Connection:
     if version > FORMAT:
         connection.close()
         raise newer_format()
-    connection.executescript(_PRAGMAS)
+    connection.executescript(
+        f"""
+        PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = NORMAL;
+        PRAGMA checkpoint_fullfsync = ON;
+        PRAGMA foreign_keys = ON;
+        PRAGMA temp_store = MEMORY;
+        PRAGMA cache_size = -8192;
+        PRAGMA journal_size_limit = {WAL_BYTES};
+        -- A backstop: writes wait for a checkpoint if they outrun the ones in the background.
+        PRAGMA wal_autocheckpoint = {4 * WAL_BYTES // 4096};
+        """
+    )
     if version < FORMAT:
         connection.execute(f"PRAGMA user_version = {FORMAT}")
     return connection

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.simulator.stage import staged
 from tests.support.devices import Devices
 
 
@@ -7,3 +8,10 @@ from tests.support.devices import Devices
 async def devices(tmp_path):
     async with Devices(tmp_path) as running:
         yield running
+
+
+@pytest.fixture
+def world():
+    """Three simulated devices, all linked."""
+    with staged(3) as three:
+        yield three

@@ -87,10 +87,6 @@ class SimDevice:
     def hear_statements(self, message):
         self.learn(self.world.parcels[message])
 
-    # What a dishonest device does differently
-
     def tamper(self, message):
+        """What goes on the link in place of `message`. A dishonest device replaces this."""
         return message
-
-    def overhear(self, message):
-        pass

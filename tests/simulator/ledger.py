@@ -24,7 +24,10 @@ _SCHEMA = [
 
 
 class Broken(AssertionError):
-    """Its text begins with the name of each promise that was broken."""
+    def __init__(self, promises):
+        super().__init__(promises)
+        self.promises = promises
+        """For each promise that was broken, the first case."""
 
 
 class Ledger:
@@ -124,7 +127,7 @@ class Ledger:
             self._audit_outbox(device, {member.id: member for member in members}, ever_revoked)
             self.expect(all(m is device or device.online(m) for m in members), "present", device)
         if self.violations:
-            raise Broken(f"{sorted(self.violations)}: {self.violations}")
+            raise Broken(self.violations)
 
     def _audit_agreement(self, device, first):
         self.expect(device.roster.members == first.roster.members, "same members", device)

@@ -26,7 +26,6 @@ class End:
             return
         try:
             if message.startswith(CHANNEL):
-                self.device.overhear(message)
                 self.device.engine.receive(self.neighbour, message)
             else:
                 self.device.hear_statements(message)

@@ -18,8 +18,9 @@ class Rogue:
         self.stolen_keys = []
         self._random = device.world.random
         self._heard = deque(maxlen=300)
-        self._floods = 0
-        device.tamper, device.overhear = self._withhold, self._overhear
+        self._has_flooded = False
+        device.tamper = self._withhold
+        device.world.network.taps.append(self._overhear)
 
     def _withhold(self, message):
         if not message.startswith(frames.CHANNEL):
@@ -31,7 +32,11 @@ class Rogue:
         ]
         return frames.encode(kept)
 
-    def _overhear(self, message):
+    def _overhear(self, sender, receiver, message):
+        # To have more to replay, it also hears the busiest device, as no real member could.
+        near = receiver is self.device or sender.serial == 0
+        if sender is self.device or not near or not message.startswith(frames.CHANNEL):
+            return
         for frame in frames.decode(message):
             if isinstance(frame, frames.Push | frames.Direct):
                 record = Record.parse(frame.record)
@@ -48,7 +53,7 @@ class Rogue:
         if self._random.random() < 0.3:
             ids = tuple(self._random.randbytes(ID_BYTES) for _ in range(20))
             self._send([frames.Have(ids), frames.Want(ids), frames.Listing("0", ())])
-        if self._random.random() < 0.05 and self._floods < 2:
+        if self._random.random() < 0.1 and not self._has_flooded:
             self._flood()
 
     def _forge(self, record):
@@ -69,9 +74,9 @@ class Rogue:
             self._say(self._sign(body._replace(counter=NEVER - self._random.randrange(99)), key))
 
     def _flood(self):
-        self._floods += 1
+        self._has_flooded = True
         own = self.device.key
-        slots = [f"flood/{self._floods}/{n}" for n in range(limits.MAX_RECORDS_PER_AUTHOR)]
+        slots = [f"flood/{n}" for n in range(2 * limits.MAX_RECORDS_PER_AUTHOR)]
         self._send([frames.Push(self._sign(_body(Kind.SLOT, own, s, b""), own)) for s in slots])
 
     def _sign(self, body, key):

@@ -101,7 +101,7 @@ class Scenario:
     def pair(self):
         # A few devices do most of the talking, so that lanes fill.
         if device := self.random.choice([self.running(), self.admin if self.admin.up else None]):
-            known = [d for d in self.honest() if d is not device and device.roster.member(d.id)]
+            known = [d for d in self.honest() if d.id != device.id and device.roster.member(d.id)]
             if known:
                 yield device, self.random.choice(known[: self.random.choice([2, 100])])
 

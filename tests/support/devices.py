@@ -13,7 +13,7 @@ async def until(condition, timeout_s=60):
 
 
 class Devices:
-    """Each device keeps the messages of the topic `mail` in `.inbox`, and their fate in `.fates`."""
+    """Each device keeps messages of the topic `mail` in `.inbox`, and their fate in `.fates`."""
 
     def __init__(self, folder):
         self.folder = folder

@@ -1,0 +1,78 @@
+"""A share of the seeds, and proof that each check can fail."""
+
+import pytest
+
+from mesh.crypto import Box
+from mesh.delivery.calls import _Window
+from mesh.delivery.carrier import Carrier
+from mesh.delivery.outbox import Outbox
+from mesh.delivery.seen import Seen
+from mesh.gossip.local import Local
+from mesh.gossip.records import Record, Verified
+from mesh.gossip.spread import Spread
+from mesh.gossip.table import Table
+from mesh.roster import Member, Roster
+from mesh.roster import roster as roster_module
+from tests.simulator import scenario
+from tests.simulator.ledger import Broken
+from tests.simulator.ports import SimStore
+
+
+@pytest.mark.parametrize(("seed", "size"), [*((n, 3 + n % 4) for n in range(16)), (16, 26)])
+def test_every_promise_holds(seed, size):
+    assert scenario.run(seed, size)["delivered"]
+
+
+def test_a_run_replays_from_its_seed():
+    assert scenario.run(1, 4) == scenario.run(1, 4) != scenario.run(2, 4)
+
+
+def _verify_former_members_too(local, record, verify=Local.verify):
+    if record.body.key in local.roster.former_members():
+        return Verified(record.body.key.hex(), record.body, record)
+    return verify(local, record)
+
+
+def _members_with_names_for_ids(admissions, members=roster_module._members):
+    return {k: Member(m.name, m.key, m.name, m.admin) for k, m in members(admissions).items()}
+
+
+def _merge_only_what_comes_alone(roster, raws, merged=Roster.merged):
+    return merged(roster, raws) if len(raws) == 1 else roster
+
+
+def _nothing(*_):
+    return None
+
+
+# For each promise, a fault in the product that must break it.
+FAULTS = {
+    "not lost": [(SimStore, "when_synced", lambda store, callback: callback())],
+    "once": [(Seen, "outcome", _nothing), (Seen, "add", _nothing)],
+    "in order": [(Seen, "newest", lambda *_: "")],
+    "private": [(Box, "seal", lambda box, text: text), (Box, "open", lambda box, text: text)],
+    "authentic": [(Record, "verify", _nothing)],
+    "revoked": [(Local, "verify", _verify_former_members_too)],
+    "inherits nothing": [(roster_module, "_members", _members_with_names_for_ids)],
+    "same members": [(Roster, "merged", _merge_only_what_comes_alone)],
+    "same slots": [(Spread, "compare", _nothing)],
+    "called once": [(_Window, "is_new", lambda *_: True)],
+    "quota": [(Table, "has_room", lambda *_: True)],
+    "returned": [(Outbox, "fail_all", _nothing)],
+    "let go": [(Carrier, "_let_go", _nothing)],
+}
+
+
+def _broken_promises(seeds):
+    for seed in seeds:
+        try:
+            scenario.run(seed, 4)
+        except Broken as broken:
+            yield from broken.promises
+
+
+@pytest.mark.parametrize("promise", FAULTS)
+def test_a_deliberate_fault_is_caught(promise, monkeypatch):
+    for fault in FAULTS[promise]:
+        monkeypatch.setattr(*fault)
+    assert promise in _broken_promises(range(30))
