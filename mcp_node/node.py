@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from mesh.device import Device, MeshSettings
-
 from mcp_node.activity import Activity
 from mcp_node.agents.conversations import Conversations
 from mcp_node.agents.registry import Registry
@@ -20,11 +18,11 @@ from mcp_node.hooks import Hooks
 from mcp_node.mail.post import Post
 from mcp_node.operations import Operations
 from mcp_node.serve.http import HttpDoor
+from mcp_node.serve.on_demand import McpOnDemand
 from mcp_node.serve.rest import Rest
-from mcp_node.serve.streamable import StreamableHttp
-from mcp_node.serve.toolboxes import Toolboxes
 from mcp_node.serve.unix import UnixDoor
 from mcp_node.settings import Settings
+from mesh.device import Device, MeshSettings
 
 # In order: a feature may `use` what an earlier one provides.
 FEATURES = ("agents", "mail", "keys", "grants", "wake", "work", "context", "files", "jobs", "ui")
@@ -41,8 +39,7 @@ async def running_node(home: Home, settings: Settings) -> AsyncIterator[Control]
         await stack.enter_async_context(node.cleanup)
 
         http = node.provide(HttpDoor(Path(home.token)))
-        toolboxes = Toolboxes(node)
-        StreamableHttp(node, toolboxes, http)
+        mcp = McpOnDemand(node, http)
         Rest(node, http)
         control = node.provide(Control(node, http))
         node.operations.add(control)
@@ -59,7 +56,7 @@ async def running_node(home: Home, settings: Settings) -> AsyncIterator[Control]
         for step in node.starting:
             await step()
         control.remember_ports()
-        await stack.enter_async_context(UnixDoor(node, toolboxes).serving(home.socket))
+        await stack.enter_async_context(UnixDoor(node, mcp).serving(home.socket))
         yield control
 
 

@@ -154,6 +154,7 @@ class AgentTools:
     @operation(toolset="mail")
     def unregister_self(self, caller: Caller, args: Args) -> Unregistered:
         """Leave the team and free your leases. Unread mail waits for the name's return."""
+        caller.refuse_subagent()
         caller.client.name = None  # or a client that registers by itself would do so again
         return self._remove(caller.agent)
 

@@ -198,7 +198,8 @@ class Mailboxes:
 
     def set_delivery(self, copies: Iterable[Row], delivery: str) -> None:
         self._store.executemany(
-            "UPDATE copies SET delivery = ? WHERE event_id = ? AND agent_id = ? AND status = 'queued'",
+            "UPDATE copies SET delivery = ? "
+            "WHERE event_id = ? AND agent_id = ? AND status = 'queued'",
             [(delivery, copy["event_id"], copy["agent_id"]) for copy in copies],
         )
 
@@ -256,9 +257,6 @@ class Mailboxes:
 
     def copy(self, event_id: int, agent_id: str) -> Row | None:
         return next(iter(self._copies("event_id = ? AND agent_id = ?", event_id, agent_id)), None)
-
-    def copies_at(self, event_id: int) -> list[Row]:
-        return self._copies("event_id = ?", event_id)
 
     def under_way(self, delivery: str) -> list[Row]:
         return self._copies("delivery = ?", delivery)

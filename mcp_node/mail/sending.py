@@ -117,6 +117,10 @@ class Sending:
             self._answered(caller, draft.reply_to)
         posted = self._post.send(caller.agent, recipients, draft)
         offline = [self._agents.address(a) for a in recipients if not self._agents.online(a)]
+        if offline and self._device.mesh and self._device.membership.me is None:
+            caller.notes.append(
+                "This device was revoked, so no other takes its mail: see `mesh status`."
+            )
         return Sent(
             message_id=posted.message_id,
             event_id=posted.event_id,

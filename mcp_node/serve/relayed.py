@@ -11,40 +11,19 @@ import asyncio
 import logging
 from collections import deque
 from contextlib import suppress
-from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
 from mcp_node.agents.caller import Client
 from mcp_node.agents.conversations import Conversations
 from mcp_node.core import Core
 from mcp_node.retries import Attempt
+from mcp_node.serve.hello import RelayHello
 from mcp_node.serve.mcp import Session, parse
 from mcp_node.serve.toolboxes import Toolboxes
-from mcp_node.validation import AgentName, TeamName
 from mesh.errors import MeshError
 
 logger = logging.getLogger(__name__)
-
-
-class Hello(BaseModel):
-    """What the first line of every connection to the socket has."""
-
-    version: str = Field(pattern=r"^\d+(\.\d+)*$")
-    cwd: Path | None = None
-    name: AgentName | None = None
-    team: TeamName | None = None
-
-
-class RelayHello(Hello):
-    door: Literal["stdio"]
-    id: str
-    host_pid: int
-    env: dict[str, str] = {}
-    tools: str | None = None
-    ticket: str | None = None
 
 
 async def serve_relay(

@@ -18,7 +18,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from mcp_node.agents.caller import Client
 from mcp_node.core import Core
 from mcp_node.operations import Json
-from mcp_node.serve.http import HttpDoor, json_response
+from mcp_node.serve.http import json_response
 from mcp_node.serve.mcp import Session, error_reply, is_sessionless, parse
 from mcp_node.serve.toolboxes import Toolboxes
 from mesh.names import checked_name, fold
@@ -36,15 +36,16 @@ class _Visitor:
 
 
 class StreamableHttp:
-    def __init__(self, node: Core, toolboxes: Toolboxes, door: HttpDoor) -> None:
+    def __init__(self, node: Core, toolboxes: Toolboxes) -> None:
         self._conversations = node.conversations
         self._toolboxes = toolboxes
         self._visitors: dict[str, _Visitor] = {}
         self._ended: dict[str, None] = {}
-        door.route("POST", "/mcp", self._post)
-        door.route("GET", "/mcp", self._listen)
-        door.route("DELETE", "/mcp", self._end)
+        self._methods = {"POST": self._post, "GET": self._listen, "DELETE": self._end}
         node.every(30, self._forget_the_silent)
+
+    async def serve(self, request: web.Request) -> web.StreamResponse:
+        return await self._methods[request.method](request)
 
     async def _post(self, request: web.Request) -> web.Response:
         if request.content_type != "application/json":

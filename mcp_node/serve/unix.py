@@ -12,41 +12,24 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
-from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from mcp_node import __version__
 from mcp_node.agents.caller import Caller, Client
 from mcp_node.core import Core
 from mcp_node.limits import LONGEST_WAIT_S, MAX_REQUEST_BYTES
 from mcp_node.operations import Json
-from mcp_node.serve.relayed import Hello, RelayHello, serve_relay
-from mcp_node.serve.toolboxes import Toolboxes
-from mcp_node.validation import explain
+from mcp_node.serve.hello import CommandHello, RelayHello, read_hello
+from mcp_node.serve.on_demand import McpOnDemand
 from mesh.errors import MeshError
 
 logger = logging.getLogger(__name__)
 
 
-class _Command(Hello):
-    door: Literal["cli"]
-    operation: str
-    arguments: dict[str, Any] = Field(default_factory=dict)
-    as_agent: bool = False
-    only_tools: bool = False
-
-
-_HELLO: TypeAdapter[_Command | RelayHello] = TypeAdapter(
-    Annotated[_Command | RelayHello, Field(discriminator="door")]
-)
-
-
 class UnixDoor:
-    def __init__(self, node: Core, toolboxes: Toolboxes) -> None:
+    def __init__(self, node: Core, mcp: McpOnDemand) -> None:
         self._node = node
-        self._toolboxes = toolboxes
+        self._mcp = mcp
 
     @asynccontextmanager
     async def serving(self, path: str) -> AsyncIterator[None]:
@@ -65,9 +48,9 @@ class UnixDoor:
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             if line := await reader.readline():
-                hello = _read_hello(line)
+                hello = read_hello(line)
                 if isinstance(hello, RelayHello):
-                    await serve_relay(self._node, self._toolboxes, hello, reader, writer)
+                    await self._mcp.serve_relay(hello, reader, writer)
                 else:
                     await self._command(hello, reader, writer)
         except MeshError as error:
@@ -78,7 +61,7 @@ class UnixDoor:
             writer.close()
 
     async def _command(
-        self, hello: _Command, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, hello: CommandHello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         # A command that is interrupted must not go on waiting, and take mail that nobody sees.
         running = self._node.spawn(self._run(hello))
@@ -89,7 +72,7 @@ class UnixDoor:
         finally:
             hung_up.cancel()
 
-    async def _run(self, hello: _Command) -> Json:
+    async def _run(self, hello: CommandHello) -> Json:
         client = Client("cli", cwd=hello.cwd, name=hello.name, team=hello.team)
         caller = Caller(client, cwd=hello.cwd, longest_wait_s=LONGEST_WAIT_S, room=sys.maxsize)
         try:
@@ -103,21 +86,6 @@ class UnixDoor:
             return {"result": await self._node.operations.call(called, caller, hello.arguments)}
         except MeshError as error:
             return error.as_json()
-
-
-def _read_hello(line: bytes) -> _Command | RelayHello:
-    try:
-        hello = _HELLO.validate_json(line)
-    except ValidationError as error:
-        raise MeshError("invalid_request", explain(error, _Command)) from None
-    stopping = isinstance(hello, _Command) and hello.operation == "stop_node"
-    if _numbers(hello.version) > _numbers(__version__) and not stopping:
-        raise MeshError("older_node", f"The node runs teammesh {__version__}. Run `mesh up`.")
-    return hello
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".")]
 
 
 async def _until_closed(reader: asyncio.StreamReader) -> None:

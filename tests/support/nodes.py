@@ -10,7 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from mcp_node.cli.connection import NotRunning, ask, stop_node
+import psutil
+
+from mcp_node.cli.connection import ask, stop_node
 from mcp_node.home import Home
 from mesh.errors import MeshError
 from tests.support.clients import HttpClient, StdioClient, rest
@@ -27,7 +29,11 @@ def eventually(check, timeout_s=60, every_s=0.05):
             if found := check():
                 return found
             failure = AssertionError(f"still {found!r} after {timeout_s} s")
-        except (AssertionError, NotRunning) as error:
+        except AssertionError as error:
+            failure = error
+        except MeshError as error:
+            if error.code not in ("not_running", "no_answer"):  # the node is restarting
+                raise
             failure = error
         if time.monotonic() > deadline:
             raise failure
@@ -167,10 +173,10 @@ class Node:
 
 
 def _has_ended(pid):
-    import psutil
-
+    """Its sockets stay open until the last of its threads is gone."""
     try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
     except psutil.NoSuchProcess:
         return True
 

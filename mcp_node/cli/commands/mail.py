@@ -8,6 +8,7 @@ from mcp_node.cli.connection import ask
 from mcp_node.cli.output import ago, clock, fields, one_line, presence, safe, say, style, table
 
 _FOLLOW_EVERY_S = 0.5
+_TEAM = arg("name", help="the team, as `mesh teams` lists it")
 
 
 def show_agents(result: Json) -> None:
@@ -58,13 +59,21 @@ def teams(cli: Cli, args: Namespace) -> Json:
     return cli.call("summarise_teams")
 
 
-@command("team share", "Show a team to the mesh", arg("name"), show=_show_scope)
+@command(
+    "team share", "Show a team to the mesh", _TEAM, example="mesh team share shop", show=_show_scope
+)
 def team_share(cli: Cli, args: Namespace) -> Json:
     """Every member then sees its agents, tasks, plans, leases and briefs, and can mail them."""
     return cli.call("share_team", team=args.name, shared=True)
 
 
-@command("team local", "Keep a team on this device", arg("name"), show=_show_scope)
+@command(
+    "team local",
+    "Keep a team on this device",
+    _TEAM,
+    example="mesh team local diary",
+    show=_show_scope,
+)
 def team_local(cli: Cli, args: Namespace) -> Json:
     return cli.call("share_team", team=args.name, shared=False)
 
@@ -72,7 +81,8 @@ def team_local(cli: Cli, args: Namespace) -> Json:
 @command(
     "team delete",
     "Remove this device's briefs and shares in a team",
-    arg("name"),
+    _TEAM,
+    example="mesh team delete shop",
     show=lambda done: say(f"Removed {done['briefs']} briefs and {done['shares']} shares."),
 )
 def team_delete(cli: Cli, args: Namespace) -> Json:
@@ -92,9 +102,9 @@ def show_sent(sent: Json) -> None:
     "Send mail to an agent",
     arg("to", help="name:device, or a name on this device"),
     arg("text", help="the body, or - to read it from standard input"),
-    arg("--subject"),
+    arg("--subject", help="one line that says what it is about"),
     arg("--to-team", metavar="TEAM", help="the recipient's team, if it is not yours"),
-    arg("--reply-to", metavar="MESSAGE-ID"),
+    arg("--reply-to", metavar="MESSAGE-ID", help="the message that this answers"),
     arg("--urgent", action="store_true", help="keep the agent from ending its turn until it reads"),
     arg("--no-wake", action="store_true", help="do not wake the agent"),
     *AS_AGENT,
@@ -205,9 +215,10 @@ def show_trace(trace: Json) -> None:
 @command(
     "trace",
     "Show a message's journey",
-    arg("message_id", metavar="MESSAGE-ID"),
+    arg("message_id", metavar="MESSAGE-ID", help="as `mesh send` and `mesh log` print it"),
     arg("--as", help="accepted, and ignored: any message of this device can be traced"),
     arg("--team", help="likewise"),
+    example="mesh trace 01a2b3c4-5d6e-7f80-9a1b-2c3d4e5f6a7b",
     show=show_trace,
 )
 def trace(cli: Cli, args: Namespace) -> Json:
@@ -222,7 +233,7 @@ def _show_json(result: Json) -> None:
 @command(
     "call",
     "Call any MCP tool",
-    arg("tool"),
+    arg("tool", help="its name, such as list_agents"),
     arg("arguments", nargs="?", default="{}", metavar="JSON", help="or - for standard input"),
     *AS_AGENT,
     example="""mesh call broadcast '{"body": "main is green"}' --as ci --team shop""",
