@@ -81,7 +81,8 @@ class Dialler:
                 delay = retry_delay(failures, time.monotonic() - lost_at)
                 failures += 1
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(nudge.wait(), delay * random.uniform(0.75, 1))
+                    async with asyncio.timeout(delay * random.uniform(0.75, 1)):
+                        await nudge.wait()
                 if nudge.is_set():
                     # The pause also bounds how often anyone's announcements can make us dial.
                     await asyncio.sleep(limits.FIRST_RETRY_S + self._yield_s(key))

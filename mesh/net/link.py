@@ -157,7 +157,8 @@ class Link:
             self._answered.clear()
             self._write(self._socket.ping(_PROBE))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._answered.wait(), limits.PING_TIMEOUT_S)
+                async with asyncio.timeout(limits.PING_TIMEOUT_S):
+                    await self._answered.wait()
         return self._answered.is_set() and not self.closed
 
     def report_clone(self) -> None:

@@ -61,7 +61,8 @@ async def _output(*command: str) -> bytes:
         *command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL
     )
     try:
-        output, _ = await asyncio.wait_for(process.communicate(), _TIMEOUT_S)
+        async with asyncio.timeout(_TIMEOUT_S):
+            output, _ = await process.communicate()
     finally:
         with suppress(ProcessLookupError):
             process.kill()

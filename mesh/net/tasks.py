@@ -6,6 +6,8 @@ from collections.abc import Coroutine
 
 log = logging.getLogger(__name__)
 
+_CANCEL_AGAIN_S = 1.0
+
 
 class Tasks:
     """Unlike a task group, it outlives a task that fails: one link must not end the others."""
@@ -23,10 +25,11 @@ class Tasks:
         return task
 
     async def cancel(self) -> None:
-        others = self._running - {asyncio.current_task()}
-        for task in others:
-            task.cancel()
-        await asyncio.gather(*others, return_exceptions=True)
+        # Again until it takes: on Python 3.11, `wait_for` in a library can swallow a cancellation.
+        while others := self._running - {asyncio.current_task()}:
+            for task in others:
+                task.cancel()
+            await asyncio.wait(others, timeout=_CANCEL_AGAIN_S)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._running.discard(task)

@@ -43,7 +43,7 @@ def returning(lab, nodes):
     a, _, c = mesh = [lan.node(nodes, name) for name in "abc"]
     found_mesh(*mesh)
     mail.introduce(*mesh)
-    print(f"Restarting with no history: {restart_bytes(lab, c, mesh):,.0f} bytes a peer")
+    print(f"Restarting with no history: {restart_bytes(c, mesh):,.0f} bytes a peer")
 
     sender = a.agent("sender")
     c.down()
@@ -60,18 +60,18 @@ def returning(lab, nodes):
     print(f"Starting to {WAITING_MESSAGES:,} waiting messages: {time.monotonic() - began:.1f} s")
 
     time.sleep(5)
-    print(f"Restarting with that history: {restart_bytes(lab, c, mesh):,.0f} bytes a peer")
+    print(f"Restarting with that history: {restart_bytes(c, mesh):,.0f} bytes a peer")
 
 
-def restart_bytes(lab, node, mesh):
-    """All traffic, mDNS too, from a node's start until two seconds after it is linked."""
+def restart_bytes(node, mesh):
+    """A node's traffic both ways, mDNS too, from its start until two seconds after it is linked."""
     node.down()
     time.sleep(1)
-    before = lab.sent_bytes()
+    before = node.host.traffic()
     node.up()
     all_online(*mesh)
     time.sleep(2)
-    return (lab.sent_bytes() - before) / (len(mesh) - 1)
+    return (node.host.traffic() - before) / (len(mesh) - 1)
 
 
 def slow_link(lab, nodes):

@@ -246,6 +246,11 @@ class Host(Namespace):
         eventually((hub / "ctl").exists)
         self.lab.start("wirefilter", "-v", f"{hub}:tap://{far}", "-d", str(milliseconds), **quiet)
 
+    def traffic(self):
+        """The bytes that it has sent and received, with every header."""
+        counters = (f"/sys/class/net/eth0/statistics/{way}_bytes" for way in ("rx", "tx"))
+        return sum(map(int, self.run("cat", *counters).split()))
+
     def _drop(self, table, hook, matches):
         """Replaces one table of the firewall, in one step."""
         script = [

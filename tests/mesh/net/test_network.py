@@ -179,3 +179,16 @@ async def test_a_taken_port_gives_way_unless_it_was_chosen(peers):
     assert codes(moved) == ["peer_port_moved"]
     with pytest.raises(MeshError, match=f"using the peer port {taken}"):
         await peers(settings=NetSettings("127.0.0.1", taken, peer_port_chosen=True, mdns=False))
+
+
+@pytest.mark.parametrize("turns", range(6))
+async def test_stopping_ends_at_whatever_step_a_redial_is(pair, turns):
+    a, b = pair
+    await b.network.stop()
+    await asyncio.sleep(limits.FIRST_RETRY_S / 5)
+    a.network.learn(b.key, [], "user")
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    async with asyncio.timeout(30):
+        await a.network.stop()
+    assert not [task for task in asyncio.all_tasks() if "Dialler" in repr(task)]
