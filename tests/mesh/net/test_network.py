@@ -1,5 +1,6 @@
 import asyncio
 import socket
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -181,14 +182,19 @@ async def test_a_taken_port_gives_way_unless_it_was_chosen(peers):
         await peers(settings=NetSettings("127.0.0.1", taken, peer_port_chosen=True, mdns=False))
 
 
-@pytest.mark.parametrize("turns", range(6))
-async def test_stopping_ends_at_whatever_step_a_redial_is(pair, turns):
-    a, b = pair
-    await b.network.stop()
-    await asyncio.sleep(limits.FIRST_RETRY_S / 5)
-    a.network.learn(b.key, [], "user")
-    for _ in range(turns):
-        await asyncio.sleep(0)
+async def test_stopping_ends_even_if_a_cancellation_is_swallowed(peers):
+    a, b = await peers(), await peers()
+    swallowing = asyncio.Event()
+
+    async def adopt_slowly(_):
+        swallowing.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        await asyncio.Future()
+
+    a.network.adopt = adopt_slowly
+    a.want(b)
+    await swallowing.wait()
     async with asyncio.timeout(30):
         await a.network.stop()
-    assert not [task for task in asyncio.all_tasks() if "Dialler" in repr(task)]
+    assert a.served[0].reason == "stopping"
