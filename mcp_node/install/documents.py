@@ -1,9 +1,11 @@
 """Config files that are edited in place, so that their comments and layout survive."""
 
+import difflib
 import json
 import re
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import tomlkit
@@ -12,7 +14,7 @@ Keys = Sequence[str | int]
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[]}}])")
+_TRAILING_COMMA = re.compile(rf"({_STRING}|[\[{{]\s*,)|,(?=\s*[]}}])")
 _SEPARATORS = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 
@@ -119,7 +121,8 @@ class JsonDocument(Document):
         # After a line comment, the line break must stay unless another follows.
         if "//" in self.text[:start].rpartition("\n")[2] and self.text[member.end] != "\n":
             start = member.start
-        self._splice(start, member.end, "")
+        inside = _COMMENT.finditer(self.text, member.start, member.end)
+        self._splice(start, member.end, "".join(f" {c[0]}\n" for c in inside if not c[1]))
         if not comma and len(members) > 1 and (comma := self._comma_after(members[-2])):
             self._splice(comma, comma + 1, "")
 
@@ -179,25 +182,51 @@ def _members(strict: str, opening: int) -> list[_Member]:
 
 
 class TomlDocument(Document):
+    """tomlkit can misplace keys that it was not asked to touch, so each edit is read back."""
+
     def value(self) -> Any:
         return tomllib.loads(self.text)
 
     def put(self, keys: Keys, value: Any) -> None:
-        root, parent = self._open(keys[:-1])
-        if keys[-1] == len(parent):
-            parent.append(value)
-        else:
-            parent[keys[-1]] = value
-        self.text = root.as_string()
+        wanted, edited = self.value(), tomlkit.parse(self.text)
+        for root in (wanted, edited):
+            parent = _at(root, keys[:-1])
+            if keys[-1] == len(parent):
+                parent.append(value)
+            else:
+                parent[keys[-1]] = value
+        # Beside dotted keys it goes wrong, and there a new table can go at the end.
+        for key in reversed(keys):
+            value = {str(key): value}
+        self._become(wanted, edited.as_string(), f"{self.text}\n{tomlkit.dumps(value)}")
 
     def remove(self, keys: Keys) -> None:
-        root, parent = self._open(keys[:-1])
-        del parent[keys[-1]]
-        self.text = root.as_string()
+        wanted, edited = self.value(), tomlkit.parse(self.text)
+        for root in (wanted, edited):
+            del _at(root, keys[:-1])[keys[-1]]
+        # It takes the comments after a table with it, and those are about what follows.
+        compared = difflib.ndiff(self.text.splitlines(True), edited.as_string().splitlines(True))
+        kept = (line[2:] for line in compared if line[0] in " +" or re.match(r"- \s*#", line))
+        self._become(wanted, "".join(kept))
 
-    def _open(self, keys: Keys) -> tuple[tomlkit.TOMLDocument, Any]:
-        root = tomlkit.parse(self.text)
-        found: Any = root
-        for key in keys:
-            found = found[key]
-        return root, found
+    def _become(self, wanted: Any, *candidates: str) -> None:
+        for text in candidates:
+            with suppress(tomllib.TOMLDecodeError):
+                if _filled(tomllib.loads(text)) == _filled(wanted):
+                    self.text = text
+                    return
+        raise ValueError("its layout cannot be edited safely; give each table a [header]")
+
+
+def _at(root: Any, keys: Keys) -> Any:
+    for key in keys:
+        root = root[key]
+    return root
+
+
+def _filled(value: Any) -> Any:
+    """Without what is empty: a table that has no header of its own goes with its last member."""
+    if not isinstance(value, dict):
+        return value
+    members = {key: _filled(inner) for key, inner in value.items()}
+    return {key: inner for key, inner in members.items() if inner not in ({}, [])}

@@ -1,7 +1,7 @@
 """How often mail may start a turn, so that two agents cannot keep each other awake for ever."""
 
 import math
-import time
+from time import time
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -38,7 +38,7 @@ class Budget:
 
     def exhausted(self, agent_id: str) -> tuple[float, str] | None:
         """If no wake is left: the seconds until there is one, and which limit was reached."""
-        now = time.time()
+        now = time()
         for most, window_s, window in self._windows:
             recent = self._store.all(
                 "SELECT at FROM wakes WHERE agent_id = ? AND at BETWEEN ? AND ? ORDER BY at DESC",
@@ -51,8 +51,8 @@ class Budget:
 
     def spend(self, agent_id: str) -> None:
         with self._store.transaction():
-            self._store.execute("DELETE FROM wakes WHERE at < ?", (time.time() - _DAY_S,))
-            self._store.execute("INSERT INTO wakes VALUES (?, ?)", (agent_id, time.time()))
+            self._store.execute("DELETE FROM wakes WHERE at < ?", (time() - _DAY_S,))
+            self._store.execute("INSERT INTO wakes VALUES (?, ?)", (agent_id, time()))
 
     def refill(self, agent_id: str) -> None:
         self._store.execute("DELETE FROM wakes WHERE agent_id = ?", (agent_id,))

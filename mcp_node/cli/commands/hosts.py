@@ -51,7 +51,13 @@ def install(cli: Cli, args: Namespace) -> Json:
     return _wire(cli, args, remove=False)
 
 
-@command("uninstall", "Take out all that `mesh install` added", *_WIRING, show=show_wiring)
+@command(
+    "uninstall",
+    "Take out all that `mesh install` added",
+    *_WIRING,
+    example="mesh uninstall cursor",
+    show=show_wiring,
+)
 def uninstall(cli: Cli, args: Namespace) -> Json:
     """Keys and mail stay."""
     return _wire(cli, args, remove=True)
@@ -121,8 +127,9 @@ def _target(*, project: bool = False) -> "Target":
 @command(
     "hook",
     "Answer a host's hook event, which is on standard input",
-    arg("host", choices=NAMES, metavar="HOST"),
+    arg("host", choices=NAMES, metavar="HOST", help="the host that sends the event"),
     arg("--project", action="store_true", help="this copy of the hook is a repository's"),
+    example="mesh hook claude-code",
 )
 def hook(cli: Cli, args: Namespace) -> None:
     """Hosts run this. With nothing to say, or with the node down, it prints nothing."""
@@ -150,6 +157,7 @@ def mute(cli: Cli, args: Namespace) -> Json:
     "unmute",
     "Let a sender's mail wake agents again",
     arg("address", metavar="ADDRESS", help=_ADDRESS),
+    example="mesh unmute reviewer:bobs-laptop",
     show=show_muted,
 )
 def unmute(cli: Cli, args: Namespace) -> Json:
