@@ -52,10 +52,6 @@ class AddressBook:
             self._save_soon()
         return after != before
 
-    def forget(self, key: str) -> None:
-        if self._entries.pop(key, None):
-            self._save_soon()
-
     def _save_soon(self) -> None:
         # A device that joins learns where every member is in one turn of the loop.
         if self._writable and not self._unsaved:

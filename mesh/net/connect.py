@@ -6,6 +6,7 @@ import os
 import socket
 import ssl
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -16,8 +17,10 @@ from mesh.errors import PeerError
 from mesh.net import limits
 from mesh.net.address import Address
 from mesh.net.credentials import Credentials, peer_key
+from mesh.net.interfaces import usable_interfaces
 from mesh.net.link import Link
 from mesh.net.settings import NetSettings
+from mesh.system import confine_to_interface
 
 PATH = "/link"
 SUBPROTOCOL = "teammesh.1"
@@ -89,6 +92,16 @@ def _host(address: Address, settings: NetSettings) -> str:
     return address.host
 
 
+def _confined_socket(settings: NetSettings, destination: aiohttp.AddrInfoType) -> socket.socket:
+    """A source address alone would not keep packets off the other interfaces."""
+    interfaces = usable_interfaces(settings)
+    if not interfaces:
+        raise DialError(f"not tried: this device does not have {settings.listen} at present")
+    confined = socket.socket(*destination[:3])
+    confine_to_interface(confined, interfaces[0].name)
+    return confined
+
+
 class _PinningConnector(aiohttp.TCPConnector):
     """Makes one connection, and checks the server's key before anything is said over it."""
 
@@ -101,6 +114,7 @@ class _PinningConnector(aiohttp.TCPConnector):
         super().__init__(
             ssl=credentials.client,
             local_addr=(str(source), 0) if source else None,
+            socket_factory=partial(_confined_socket, settings) if source else None,
             force_close=True,
         )
         self._expected = expected

@@ -1,15 +1,16 @@
 """Mutual TLS 1.3 in which each end proves its device key. The proof says nothing of membership."""
 
 import asyncio
+import os
 import ssl
-import tempfile
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from mesh.crypto import SigningKey, certificate_key, certificate_pem, issuer_pem
 
 
 class Credentials:
-    def __init__(self, key: SigningKey, home: Path) -> None:
+    def __init__(self, key: SigningKey) -> None:
         self.key = key.public.text
 
         self.server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -22,13 +23,23 @@ class Credentials:
         self.client.check_hostname = False
         self.client.verify_mode = ssl.CERT_NONE
 
-        # `ssl` reads keys only from files. This one is private and lasts a moment.
-        with tempfile.NamedTemporaryFile(dir=home, prefix=".link-", suffix=".pem") as pem:
-            pem.write(certificate_pem(key))
-            pem.flush()
-            for context in (self.server, self.client):
-                context.minimum_version = ssl.TLSVersion.TLSv1_3
-                context.load_cert_chain(pem.name)
+        pem = certificate_pem(key)
+        for context in (self.server, self.client):
+            context.minimum_version = ssl.TLSVersion.TLSv1_3
+            with _as_file(pem) as certificate, _as_file(pem) as secret:
+                context.load_cert_chain(certificate, secret)
+
+
+@contextmanager
+def _as_file(content: bytes) -> Iterator[str]:
+    """`ssl` reads keys only from paths. A pipe keeps this one off the disk, which may be full."""
+    reading, writing = os.pipe()
+    os.write(writing, content)
+    os.close(writing)
+    try:
+        yield f"/dev/fd/{reading}"
+    finally:
+        os.close(reading)
 
 
 def peer_key(transport: asyncio.BaseTransport) -> str:

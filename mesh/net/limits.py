@@ -17,9 +17,6 @@ CHUNK_BYTES = 64 * KIB
 MAX_BACKLOG_BYTES = 32 * MIB
 """A peer that falls this far behind loses its link, and catches up on the next one."""
 
-DRAINED_BYTES = 256 * KIB
-"""The backlog under which a bulk sender may go on. It keeps other frames from waiting long."""
-
 # Liveness
 
 TICK_S = 2.0

@@ -18,7 +18,6 @@ from mesh.signals import Signal
 _CLONE_NOTICE = "cloned"
 _PROBE = b"?"
 _REASON = re.compile(r"[a-z_]{1,64}")
-_DRAIN_POLL_S = 0.005
 
 
 class LinkClosed(ConnectionError):
@@ -104,22 +103,19 @@ class Link:
         elif len(self._held) >= limits.CHUNK_BYTES:
             self._flush()
 
-    async def drained(self) -> None:
-        """Waits until the backlog is small. A bulk sender calls this between its batches."""
-        # asyncio tells only the protocol that a transport has drained, and that is aiohttp's.
-        while self.backlog > limits.DRAINED_BYTES:  # noqa: ASYNC110
-            await asyncio.sleep(_DRAIN_POLL_S)
-
     async def receive(self) -> bytes:
-        await self._fill()
-        return self._received.popleft()
-
-    async def receive_batch(self) -> list[bytes]:
-        """The next frame, with all that arrived together with it."""
-        await self._fill()
-        frames = list(self._received)
-        self._received.clear()
-        return frames
+        """The next frame. Raises `LinkClosed` when there will be no more."""
+        while self.reason is None:
+            if self._received:
+                return self._received.popleft()
+            self._listening = True
+            try:
+                self._take(await self._socket.receive())
+            except PeerError as fault:
+                self.close(fault.reason)
+            finally:
+                self._listening = False
+        raise LinkClosed(self.reason)
 
     def close(self, reason: str = "closed") -> None:
         """Delivers what was sent, then the reason. Nothing more is received."""
@@ -194,19 +190,6 @@ class Link:
         self._sent_since_tick = True
         if self.backlog > limits.MAX_BACKLOG_BYTES:
             self.abort("too_slow")
-
-    async def _fill(self) -> None:
-        while self.reason is None:
-            if self._received:
-                return
-            self._listening = True
-            try:
-                self._take(await self._socket.receive())
-            except PeerError as fault:
-                self.close(fault.reason)
-            finally:
-                self._listening = False
-        raise LinkClosed(self.reason)
 
     def _take(self, message: WSMessage) -> None:
         self._silent_ticks = 0

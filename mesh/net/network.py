@@ -43,7 +43,7 @@ class Network:
     def __init__(self, settings: NetSettings, home: Path, key: SigningKey, serve: Serve) -> None:
         self.addresses_changed: Signal[[]] = Signal()
         self._settings = settings
-        self._credentials = Credentials(key, home)
+        self._credentials = Credentials(key)
         self._key = self._credentials.key
         self._boot = secrets.token_hex(8)
         self._links = Links(serve, self._key, self._boot)
@@ -120,14 +120,6 @@ class Network:
 
     def link(self, key: str) -> Link | None:
         return self._links.get(key)
-
-    def drop(self, key: str, reason: str) -> None:
-        """Closes every link to a key, and forgets where it was."""
-        for link in self._links:
-            if link.key == key:
-                link.close(reason)
-        self.want(self._wanted - {key})
-        self._finder.book.forget(key)
 
     # Addresses
 

@@ -87,6 +87,9 @@ class Soak:
             victim.up()
             sending.result()
         self.collect()
+        if self.outcome.kills % 10 == 0:
+            sent, arrived = len(self.outcome.returned), len(self.outcome.arrived)
+            print(f"{self.outcome.kills} kills: {sent:,} sent, {arrived:,} arrived", flush=True)
 
     def repartition(self):
         hosts = self.chance.sample([node.host for node in self.nodes], len(self.nodes))

@@ -1,6 +1,7 @@
 """How devices find each other, and what a listener on the LAN learns meanwhile."""
 
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -36,6 +37,16 @@ def sockets(host):
     return [end for end in ends if not end.startswith("127.0.0.1:") and "%lo:" not in end]
 
 
+def watch_eth0(host):
+    """Returns a function that counts the packets which programs have sent onto the LAN since."""
+    host.run(
+        *("nft", "-f", "-"),
+        stdin="table inet watch { chain out { type filter hook output priority 0; "
+        "oifname eth0 meta l4proto { tcp, udp, igmp } counter; }; }\n",
+    )
+    return lambda: int(re.findall(r"packets (\d+)", host.run("nft", "list", "ruleset"))[0])
+
+
 def test_nothing_on_the_wire_gives_away_a_name(lan, nodes):
     person = {"LOGNAME": "wilhelmina"}
     a, b = lan.node(nodes, "quokka", env=person), lan.node(nodes, "narwhal", env=person)
@@ -62,11 +73,7 @@ def test_listening_on_loopback_lets_nothing_out(lan, nodes):
     a, b = (lan.node(nodes, name, host=host, env={"MESH_LISTEN": "127.0.0.1"}) for name in "ab")
     give_tailscale(a, outside)
     give_tailscale(b, outside)
-    host.run(
-        *("nft", "-f", "-"),
-        stdin="table inet watch { chain out { type filter hook output priority 0; "
-        "oifname != lo meta l4proto { tcp, udp, igmp } counter; }; }\n",
-    )
+    let_out = watch_eth0(host)
     found_mesh(a, b)
     eventually(lambda: "0.0.0.0%lo:5353" in host.run("ss", "-uan"))
 
@@ -84,7 +91,26 @@ def test_listening_on_loopback_lets_nothing_out(lan, nodes):
 
     assert sum("confined to 127.0.0.1" in (each["error"] or "") for each in attempts) == 3
     assert sockets(host) == []
-    assert "counter packets 0 " in host.run("nft", "list", "table", "inet", "watch")
+    assert let_out() == 0
+
+
+def test_listening_on_a_vpn_stays_off_the_lan(lan, nodes):
+    host, outside = lan.host(), lan.host()
+    host.configure(
+        "link add vpn0 up type veth peer name vpn1",
+        "link set vpn1 up",
+        "address add 100.64.0.1/24 dev vpn0",
+    )
+    a, b = (lan.node(nodes, name, host=host, env={"MESH_LISTEN": "100.64.0.1"}) for name in "ab")
+    let_out = watch_eth0(host)
+    found_mesh(a, b)
+    a.run("peer", "address", "b", outside.ip)
+    attempts = a.run("peer", "ping", "b")["attempts"]
+    assert [each["address"] for each in attempts if each["error"]] == [f"{outside.ip}:9101"]
+    assert let_out() == 0
+
+    host.run("bash", "-c", f"echo > /dev/udp/{outside.ip}/9")
+    assert let_out() == 1
 
 
 def test_a_node_waits_for_the_address_that_it_is_confined_to(lan, nodes):

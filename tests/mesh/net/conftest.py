@@ -21,21 +21,17 @@ class Peer:
         self.reading = asyncio.Event()
         self.reading.set()
         self.served = []
-        self.batches = []
+        self.frames = []
 
     @property
     def address(self):
         return Address("127.0.0.1", self.network.port)
 
-    @property
-    def frames(self):
-        return [frame for batch in self.batches for frame in batch]
-
     def link_to(self, other):
         return self.network.link(other.key)
 
-    def want(self, other):
-        self.network.learn(other.key, [other.address])
+    def want(self, other, through=None):
+        self.network.learn(other.key, [(through or other).address])
         self.network.want([other.key])
 
     async def serve(self, link):
@@ -50,7 +46,7 @@ class Peer:
         if await self.network.adopt(link):
             with suppress(LinkClosed):
                 while await self.reading.wait():
-                    self.batches.append(await link.receive_batch())
+                    self.frames.append(await link.receive())
 
 
 @pytest.fixture

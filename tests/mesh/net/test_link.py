@@ -33,12 +33,17 @@ async def test_a_lone_frame_is_on_the_wire_before_send_returns(pair):
     assert select.select([receiving], [], [], 30)[0]
 
 
-async def test_frames_sent_in_one_turn_share_a_write(pair, until):
-    a, b = pair
-    for number in range(100):
-        a.link_to(b).send(b"%d" % number)
-    await until(lambda: len(b.frames) == 100)
-    assert [len(batch) for batch in b.batches] == [1, 99]
+async def test_frames_sent_in_one_turn_share_a_write(peers, cables, until):
+    a, b = await peers(), await peers()
+    cable = await cables(b.address)
+    a.want(b, through=cable)
+    link = await until(lambda: a.link_to(b))
+    linked_at = cable.carried
+    for _ in range(1000):
+        link.send(b"x")
+    await until(lambda: len(b.frames) == 1000)
+    # A frame takes 5 bytes here. Each write of its own would add 28 for WebSocket and TLS.
+    assert cable.carried - linked_at < 6000
 
 
 async def test_close_delivers_what_was_sent_and_then_the_reason(pair, until):
@@ -72,21 +77,10 @@ async def test_a_peer_that_stops_reading_loses_its_link_at_a_bounded_backlog(pai
     assert link.reason == "too_slow"
 
 
-async def test_a_sender_that_waits_for_the_drain_can_send_any_amount(pair, until):
-    a, b = pair
-    link = a.link_to(b)
-    for _ in range(48):
-        link.send(bytes(limits.MIB))
-        await link.drained()
-    await until(lambda: len(b.frames) == 48)
-    assert not link.closed
-
-
 async def test_keep_alives_hold_an_idle_link_and_silence_ends_it(quick_ticks, peers, cables, until):
     a, b = await peers(), await peers()
     cable = await cables(b.address)
-    a.network.learn(b.key, [cable.address])
-    a.network.want([b.key])
+    a.want(b, through=cable)
     link = await until(lambda: a.link_to(b))
 
     linked_at = cable.carried

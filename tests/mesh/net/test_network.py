@@ -165,14 +165,6 @@ def test_retries_slow_down_but_never_stop():
     assert retry_delay(10**6, away_s=10**7) == limits.LONGEST_RETRY_S
 
 
-async def test_dropping_a_key_closes_its_link_and_forgets_it(pair, until):
-    a, b = pair
-    far_end = b.link_to(a)
-    a.network.drop(b.key, "revoked")
-    assert (a.link_to(b), a.network.known(b.key)) == (None, [])
-    assert await until(lambda: far_end.reason) == "revoked"
-
-
 async def test_a_taken_port_gives_way_unless_it_was_chosen(peers):
     taken = (await peers()).network.port
     moved = await peers(settings=NetSettings("127.0.0.1", taken, mdns=False))

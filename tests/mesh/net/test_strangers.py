@@ -31,8 +31,8 @@ async def answer(peer, context, request=UPGRADE):
 
 
 @pytest.fixture
-def credentials(tmp_path):
-    return Credentials(SigningKey.generate(), tmp_path)
+def credentials():
+    return Credentials(SigningKey.generate())
 
 
 async def test_only_tls_1_3_with_a_device_key_gets_a_link(peers, credentials):
