@@ -11,7 +11,7 @@ from mesh.gossip.local import Local
 from mesh.gossip.records import Record, Verified
 from mesh.gossip.spread import Spread
 from mesh.gossip.table import Table
-from mesh.roster import Member, Roster
+from mesh.roster import Kind, Member, Roster, Statement
 from mesh.roster import roster as roster_module
 from tests.simulator import scenario
 from tests.simulator.ledger import Broken
@@ -37,8 +37,13 @@ def _members_with_names_for_ids(admissions, members=roster_module._members):
     return {k: Member(m.name, m.key, m.name, m.admin) for k, m in members(admissions).items()}
 
 
-def _merge_only_what_comes_alone(roster, raws, merged=Roster.merged):
-    return merged(roster, raws) if len(raws) == 1 else roster
+def _merge_anything(roster, raws):
+    news = [Statement.verify(raw, roster.mesh) for raw in raws]
+    return Roster(roster.mesh, [*roster.statements.values(), *news]) if news else roster
+
+
+def _share_no_revocation(roster):
+    return {s.id: s for s in roster.statements.values() if s.kind is not Kind.REVOKE}
 
 
 def _nothing(*_):
@@ -54,7 +59,10 @@ FAULTS = {
     "authentic": [(Record, "verify", _nothing)],
     "revoked": [(Local, "verify", _verify_former_members_too)],
     "inherits nothing": [(roster_module, "_members", _members_with_names_for_ids)],
-    "same members": [(Roster, "merged", _merge_only_what_comes_alone)],
+    "same members": [
+        (Roster, "merged", _merge_anything),
+        (Roster, "shared", property(_share_no_revocation)),
+    ],
     "same slots": [(Spread, "compare", _nothing)],
     "called once": [(_Window, "is_new", lambda *_: True)],
     "quota": [(Table, "has_room", lambda *_: True)],
