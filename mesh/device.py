@@ -89,9 +89,11 @@ class Device:
         store = await Store.open(home / DATABASE)
         try:
             return cls(home, settings, store)
-        except BaseException:
+        except Exception:
             await store.close()
-            raise
+            if not store.is_damaged:
+                raise
+        return await cls.open(home, settings)  # which now sets the database aside
 
     async def start(self) -> None:
         engine = self._engine

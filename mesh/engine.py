@@ -19,10 +19,11 @@ from mesh.delivery.keyring import Keyring
 from mesh.delivery.outbox import Outbox
 from mesh.delivery.profiles import Profiles
 from mesh.delivery.receipts import Receipts
+from mesh.delivery.turnover import Turnover
 from mesh.errors import MeshError, PeerError
 from mesh.gossip import frames
 from mesh.gossip.calendar import Calendar
-from mesh.gossip.local import NO_MESH, Identity, Local
+from mesh.gossip.local import Identity, Local
 from mesh.gossip.neighbours import Neighbour, Neighbours
 from mesh.gossip.overlay import Overlay
 from mesh.gossip.ports import Clock, Link, Storage, Vault
@@ -32,8 +33,7 @@ from mesh.gossip.replica import Replica
 from mesh.gossip.routes import Routes
 from mesh.gossip.slots import Slots
 from mesh.gossip.spread import Spread
-from mesh.roster import DeviceId, Member, Roster
-from mesh.signals import Signal
+from mesh.roster import DeviceId, Roster
 
 log = logging.getLogger(__name__)
 
@@ -54,15 +54,14 @@ class Engine:
 
         self.keyring = keyring = Keyring(local, calendar, vault)
         self.profiles = profiles = Profiles(local, replica, keyring, announcer)
-        self._carrier = Carrier(local, replica)
+        carrier = Carrier(local, replica)
         self._receipts = Receipts(local, replica, routes, profiles)
         self.inbox = Inbox(local, calendar, replica, keyring, announcer, self._receipts)
         self._courier = Courier(local, replica, neighbours, routes, keyring, profiles)
         self.outbox = Outbox(local, calendar, replica, profiles, self._courier)
         self.calls = Calls(local, routes, keyring, profiles, announcer)
-
-        self.removed: Signal[[Member]] = Signal()
-        """In a transaction: a device is no longer a member, and its records are gone."""
+        self._turnover = Turnover(local, replica, keyring, self.outbox, carrier)
+        self.removed = self._turnover.removed
 
         self._reconciler = local.alarm(self._reconcile)
         self._syncer = local.alarm(self._sync)
@@ -207,47 +206,13 @@ class Engine:
         self._reconciler.ring()
 
     def _reconcile(self) -> None:
-        """Brings the database in line with the roster, which may have changed while it was shut."""
-        local = self.local
-        with local.storage.transaction():
-            self._follow_own_key()
-            self._follow_members()
+        self._turnover.follow_roster()
         self.profiles.publish()
         self._announcer.now()
         self.overlay.choose()
         # Records of a new member may have come before the news of its admission, and been dropped.
         for neighbour in self.neighbours:
             self._spread.compare_soon(neighbour)
-
-    def _follow_own_key(self) -> None:
-        local = self.local
-        present = (local.roster.mesh, local.id, local.key.public)
-        mesh, device, key = local.recall("identity", (NO_MESH.mesh, *present[1:]))
-        if device != local.id or mesh not in (NO_MESH.mesh, local.roster.mesh):
-            # What was said in one mesh, or as another device, must not leak into the next.
-            self.replica.drop_author(device)
-        elif (mesh, device, key) != present:
-            self.replica.sign_again()
-        if key != local.key.public:
-            self.keyring.rotate()
-        local.note("identity", present)
-
-    def _follow_members(self) -> None:
-        local = self.local
-        mesh, former = local.recall("members", (local.roster.mesh, ()))
-        for member in (Member(*fields) for fields in former):
-            current = local.roster.member(member.id) if mesh == local.roster.mesh else None
-            if member.id == local.id:
-                continue
-            if current is None:
-                self.replica.drop_author(member.id)
-                self.outbox.fail_all(member.id, f"The device {member.name} is no longer a member.")
-                self._carrier.drop_mail_for(member.id)
-                local.shielded(self.removed.emit, member)
-            elif current.key != member.key:
-                self.replica.retire_key(member.id)
-        members = [(m.id, m.key, m.name, m.admin) for m in local.peers()]
-        local.note("members", (local.roster.mesh, members))
 
 
 _CLONED = (

@@ -63,7 +63,8 @@ MAX_BUCKET_DEPTH = 8
 OFFER_S = 0.03
 """Ids are offered onward in batches this far apart. It is the delay of each hop but the first."""
 FETCH_S = 3
-"""How long a neighbour has to send a record before the next one that offered it is asked."""
+MAX_FETCH_S = 30
+"""A record is asked of another neighbour when the first has stalled, or is slow, this long."""
 MAX_FETCHES = 100_000
 MAX_OFFERS_PER_SYNC = 1_000_000
 """Ids that one neighbour's listings may make us read in `SYNC_S`."""

@@ -98,11 +98,8 @@ class Calls:
             raise self._unreachable(to, "is offline")
         self._numbers[to] += 1
         number = self._numbers[to]
-        try:
-            request = Request(boot, self._local.boot, number, topic, payload)
-            signed = self._send(Kind.CALL, to, request, key)
-        except PeerError:
-            raise self._unreachable(to, "has published an unusable sealing key") from None
+        request = Request(boot, self._local.boot, number, topic, payload)
+        signed = self._send(Kind.CALL, to, request, key)
         give_up = partial(self._fail, to, number, f"did not answer within {timeout_s:g} s")
         timer = self._local.clock.call_later(timeout_s, give_up)
         self._open[to][number] = _Open(signed, boot, reply, timer)

@@ -8,7 +8,7 @@ from mesh.delivery.formats import Letter, Profile
 from mesh.delivery.keyring import Keyring
 from mesh.delivery.profiles import Profiles
 from mesh.delivery.queue import Pending, Queue
-from mesh.errors import MeshError, PeerError
+from mesh.errors import MeshError
 from mesh.gossip.local import Alarm, Local, is_storage_fault
 from mesh.gossip.neighbours import Neighbour, Neighbours
 from mesh.gossip.records import Kind
@@ -62,9 +62,8 @@ class Courier:
         """Gives carriers all that is unconfirmed, because this device is about to stop."""
         for queue in self.queues.values():
             queue.recall(list(queue.flying.values()))
-            while queue.waiting and (key := self._profiles.sealing_key(queue.recipient)):
-                if not self._has_carriers(queue):
-                    break
+            key = self._profiles.sealing_key(queue.recipient)
+            while key and queue.waiting and self._has_carriers(queue):
                 self._carry(queue, key)
 
     # What changes the plan
@@ -114,15 +113,11 @@ class Courier:
         if key is None or not queue.waiting:
             return
         via = self._routes.next_hop(queue.recipient)
-        try:
-            if via and not queue.stalled:
-                self._send(queue, key, via)
-            elif self._has_carriers(queue):
-                self._carry(queue, key)
-                self.wake(queue)
-        except PeerError as error:
-            # The recipient has published a key that nothing can be sealed to.
-            self._local.dropped[error.reason] += 1
+        if via and not queue.stalled:
+            self._send(queue, key, via)
+        elif self._has_carriers(queue):
+            self._carry(queue, key)
+            self.wake(queue)
 
     def _has_carriers(self, queue: Queue) -> bool:
         return any(device != queue.recipient for device in self._neighbours.newest)

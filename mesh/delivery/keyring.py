@@ -46,6 +46,14 @@ class Keyring:
         self._save((*self._saved, (SealingKey.generate().secret, self._calendar.now())))
         self.rotated.emit()
 
+    def can_seal_to(self, key: bytes) -> bool:
+        """False for a key that is no real one, and until this device has saved a key of its own."""
+        try:
+            self._box(self.public, key)
+        except PeerError:
+            return False
+        return True
+
     def seal(
         self, kind: Kind, slot: str, content: Letter | Request | Response, recipient_key: bytes
     ) -> bytes:

@@ -62,7 +62,8 @@ class Profiles:
     def sealing_key(self, device: DeviceId) -> bytes | None:
         if device not in self._sealing_keys and (profile := self.of(device)):
             self._sealing_keys[device] = profile.sealing_key
-        return self._sealing_keys.get(device) if self._keyring.public else None
+        key = self._sealing_keys.get(device)
+        return key if key and self._keyring.can_seal_to(key) else None
 
     # This device's own
 

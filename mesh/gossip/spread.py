@@ -23,18 +23,20 @@ from mesh.gossip.table import HEX_DIGITS
 
 
 @dataclass
-class _Debts:
-    """What one neighbour is still to be told."""
+class _Account:
+    """What one neighbour is still to be told, and how it has behaved."""
 
     offers: dict[bytes, None] = field(default_factory=dict)
     owed: set[bytes] = field(default_factory=set)
     oldest_first: list[tuple[int, bytes]] = field(default_factory=list)
-    ids_read: int = 0
     comparison: bool = False
+    ids_read: int = 0
+    gave_at: float = 0  # when it last sent a record that it was asked for
 
 
 @dataclass(slots=True)
 class _Fetch:
+    asked: Neighbour
     asked_at: float
     others: list[Neighbour]
 
@@ -47,7 +49,7 @@ class Spread:
         self._replica = replica
         self._table = replica.table
         self._routes = routes
-        self._debts: dict[Neighbour, _Debts] = {}
+        self._accounts: dict[Neighbour, _Account] = {}
         self._fetches: dict[bytes, _Fetch] = {}
         self._offerer = local.alarm(self._offer)
         self._payer = local.alarm(self._pay)
@@ -55,31 +57,31 @@ class Spread:
         self._chaser = local.alarm(self._chase)
         replica.stored.connect(self._pass_on)
         neighbours.added.connect(self._meet)
-        neighbours.removed.connect(self._debts.pop)
+        neighbours.removed.connect(self._accounts.pop)
         routes.cut_off.connect(self.compare_soon)
 
     def _meet(self, neighbour: Neighbour) -> None:
-        self._debts[neighbour] = _Debts()
+        self._accounts[neighbour] = _Account()
         if self._local.id < neighbour.id:
             self.compare(neighbour)
 
     # Giving
 
     def _pass_on(self, signed: Verified, identifier: bytes, source: Neighbour | None) -> None:
-        for neighbour, debts in self._debts.items():
-            if source is None and not (debts.owed or neighbour.congested):
+        for neighbour, account in self._accounts.items():
+            if source is None and not (account.owed or neighbour.congested):
                 neighbour.send(Push(signed.record.wire), len(signed.record.wire))
             elif source is None:
-                self._owe(debts, identifier, signed.body.counter)
+                self._owe(account, identifier, signed.body.counter)
             elif neighbour is not source and self._may_lack(neighbour, signed, source):
-                debts.offers[identifier] = None
+                account.offers[identifier] = None
                 self._offerer.within(limits.OFFER_S)
 
     def _offer(self) -> None:
-        for neighbour, debts in self._debts.items():
-            if debts.offers:
-                _tell(neighbour, Have, list(debts.offers))
-                debts.offers = {}
+        for neighbour, account in self._accounts.items():
+            if account.offers:
+                _tell(neighbour, Have, list(account.offers))
+                account.offers = {}
 
     def _may_lack(self, neighbour: Neighbour, signed: Verified, source: Neighbour) -> bool:
         if neighbour.id == signed.author:
@@ -90,24 +92,24 @@ class Spread:
     def on_want(self, neighbour: Neighbour, frame: Want) -> None:
         for identifier in frame.ids:
             if (counter := self._table.counter_of(identifier)) is not None:
-                self._owe(self._debts[neighbour], identifier, counter)
+                self._owe(self._accounts[neighbour], identifier, counter)
 
-    def _owe(self, debts: _Debts, identifier: bytes, counter: int) -> None:
-        if identifier not in debts.owed:
-            debts.owed.add(identifier)
-            heapq.heappush(debts.oldest_first, (counter, identifier))
+    def _owe(self, account: _Account, identifier: bytes, counter: int) -> None:
+        if identifier not in account.owed:
+            account.owed.add(identifier)
+            heapq.heappush(account.oldest_first, (counter, identifier))
             self._payer.within(0)
 
     def _pay(self) -> None:
-        for neighbour, debts in self._debts.items():
+        for neighbour, account in self._accounts.items():
             allowance = limits.BATCH_BYTES
-            while debts.owed and allowance > 0 and not neighbour.congested:
-                _, identifier = heapq.heappop(debts.oldest_first)
-                debts.owed.remove(identifier)
+            while account.owed and allowance > 0 and not neighbour.congested:
+                _, identifier = heapq.heappop(account.oldest_first)
+                account.owed.remove(identifier)
                 if wire := self._table.wire_of(identifier):
                     neighbour.send(Push(wire), len(wire))
                     allowance -= len(wire)
-            if debts.owed:
+            if account.owed:
                 self._payer.within(limits.CONGESTION_POLL_S if neighbour.congested else 0)
 
     # Taking
@@ -123,9 +125,11 @@ class Spread:
 
     def _end_fetch(self, identifier: bytes) -> None:
         if fetch := self._fetches.pop(identifier, None):
+            if fetch.asked.open:
+                self._accounts[fetch.asked].gave_at = self._local.clock.uptime()
             for neighbour in fetch.others:
                 if neighbour.open:
-                    self._debts[neighbour].offers.pop(identifier, None)
+                    self._accounts[neighbour].offers.pop(identifier, None)
 
     def on_have(self, neighbour: Neighbour, frame: Have) -> None:
         self._fetch(neighbour, frame.ids)
@@ -133,14 +137,14 @@ class Spread:
     def _fetch(self, neighbour: Neighbour, offered: Iterable[bytes]) -> None:
         now, wanted = self._local.clock.uptime(), []
         for identifier in offered:
-            self._debts[neighbour].offers.pop(identifier, None)
+            self._accounts[neighbour].offers.pop(identifier, None)
             if fetch := self._fetches.get(identifier):
                 if neighbour not in fetch.others:
                     fetch.others.append(neighbour)
             elif not self._table.has(identifier):
                 wanted.append(identifier)
                 if len(self._fetches) < limits.MAX_FETCHES:
-                    self._fetches[identifier] = _Fetch(now, [])
+                    self._fetches[identifier] = _Fetch(neighbour, now, [])
         if wanted:
             _tell(neighbour, Want, wanted)
             self._chaser.within(limits.FETCH_S)
@@ -150,11 +154,11 @@ class Spread:
         now = self._local.clock.uptime()
         wanted: dict[Neighbour, list[bytes]] = {}
         for identifier, fetch in list(self._fetches.items()):
-            if now - fetch.asked_at < limits.FETCH_S:
+            if self._may_still_come(fetch, now):
                 continue
             if others := [neighbour for neighbour in fetch.others if neighbour.open]:
                 wanted.setdefault(others[0], []).append(identifier)
-                self._fetches[identifier] = _Fetch(now, others[1:])
+                self._fetches[identifier] = _Fetch(others[0], now, others[1:])
             else:
                 del self._fetches[identifier]
         for neighbour, ids in wanted.items():
@@ -162,24 +166,29 @@ class Spread:
         if self._fetches:
             self._chaser.within(limits.FETCH_S / 3)
 
+    def _may_still_come(self, fetch: _Fetch, now: float) -> bool:
+        if not fetch.asked.open or now - fetch.asked_at >= limits.MAX_FETCH_S:
+            return False
+        return now - max(fetch.asked_at, self._accounts[fetch.asked].gave_at) < limits.FETCH_S
+
     # Anti-entropy
 
     def compare(self, neighbour: Neighbour) -> None:
         self._summarise(neighbour, [HEX_DIGITS[kind] for kind in self._replica.checks])
 
     def compare_soon(self, neighbour: Neighbour) -> None:
-        self._debts[neighbour].comparison = True
+        self._accounts[neighbour].comparison = True
         self._comparer.within(limits.RESYNC_S)
 
     def _compare_due(self) -> None:
-        for neighbour, debts in self._debts.items():
-            if debts.comparison:
-                debts.comparison = False
+        for neighbour, account in self._accounts.items():
+            if account.comparison:
+                account.comparison = False
                 self.compare(neighbour)
 
     def renew_allowances(self) -> None:
-        for debts in self._debts.values():
-            debts.ids_read = 0
+        for account in self._accounts.values():
+            account.ids_read = 0
 
     def _summarise(self, neighbour: Neighbour, prefixes: list[str]) -> None:
         for prefix in prefixes:
@@ -198,10 +207,10 @@ class Spread:
 
     def on_listing(self, neighbour: Neighbour, frame: Listing) -> None:
         self._fetch(neighbour, frame.ids)
-        debts = self._debts[neighbour]
-        if debts.ids_read < limits.MAX_OFFERS_PER_SYNC:
+        account = self._accounts[neighbour]
+        if account.ids_read < limits.MAX_OFFERS_PER_SYNC:
             ours, theirs = self._table.ids(frame.prefix), set(frame.ids)
-            debts.ids_read += len(ours)
+            account.ids_read += len(ours)
             _tell(neighbour, Have, [identifier for identifier in ours if identifier not in theirs])
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from mesh import limits
 from mesh.crypto import digest
+from mesh.errors import PeerError
 from mesh.gossip.ports import Storage
 from mesh.gossip.records import ID_BYTES, Kind, Record, Verified
 from mesh.roster import DeviceId
@@ -99,10 +100,18 @@ class Table:
 
     def _first(self, where: str, *params: object) -> Entry | None:
         row = self._storage.one(f"{_SELECT}{where} LIMIT 1", params)
-        return _entry(row) if row else None
+        return self._entry(row) if row else None
 
     def _select(self, where: str, *params: object) -> list[Entry]:
-        return [_entry(row) for row in self._storage.all(_SELECT + where, params)]
+        return [self._entry(row) for row in self._storage.all(_SELECT + where, params)]
+
+    def _entry(self, row: Any) -> Entry:
+        number, author, identifier, live, wire = row
+        try:
+            record = Record.parse(wire)
+        except PeerError:
+            raise self._storage.report_damage("a record cannot be read") from None
+        return Entry(number, identifier, bool(live), Verified(author, record.body, record))
 
     # Writing, always in a transaction
 
@@ -178,12 +187,6 @@ class Table:
         if ids != ():
             self._digests[prefix] = result
         return result
-
-
-def _entry(row: Any) -> Entry:
-    number, author, identifier, live, wire = row
-    record = Record.parse(wire)
-    return Entry(number, identifier, bool(live), Verified(author, record.body, record))
 
 
 def _span(prefix: str) -> tuple[bytes, bytes]:

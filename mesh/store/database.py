@@ -125,13 +125,17 @@ class Database:
     def explain(self, error: sqlite3.Error) -> Exception:
         """What to raise for `error`: a `MeshError` if the disk is at fault, else itself."""
         if is_damage(error):
-            self.damaged.emit()
-            return MeshError(
-                "storage_unavailable",
-                f"The database is damaged ({error}). Run `mesh down` and `mesh up`: the node "
-                "then sets it aside and gets back from its peers what they hold.",
-            )
+            return self.report_damage(str(error))
         return disk_fault(error) if _primary_code(error) in _DISK_FAULTS else error
+
+    def report_damage(self, cause: str) -> MeshError:
+        """Has the database set aside at the next start, and returns the error to raise now."""
+        self.damaged.emit()
+        return MeshError(
+            "storage_unavailable",
+            f"The database is damaged ({cause}). Run `mesh down` and `mesh up`: the node then "
+            "sets it aside and gets back from its peers what they hold.",
+        )
 
     def _committed(self) -> None:
         """Called whenever something may have been committed."""

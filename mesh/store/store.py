@@ -108,6 +108,10 @@ class Store(Database):
         except sqlite3.Error as error:
             raise self.explain(error) from error
 
+    @property
+    def is_damaged(self) -> bool:
+        return _damage_marker(self.path).exists()
+
     def problems(self) -> list[tuple[str, str]]:
         found = [
             (
@@ -118,7 +122,7 @@ class Store(Database):
             )
             for folder in sorted(self.path.parent.glob("damaged-*"))
         ]
-        if _damage_marker(self.path).exists():
+        if self.is_damaged:
             cure = "Run `mesh down` and `mesh up` to set it aside and refill it from peers."
             found.append(("database_damaged", f"The database is damaged. {cure}"))
         return found

@@ -75,6 +75,7 @@ def remember_history(device, sender):
 async def return_to_backlog(devices, a, b):
     carrier = await devices.start("c")
     await devices.join(carrier, a)
+    await until(lambda: b.route(carrier.id) == b.member(carrier.id) is not None)
     await devices.stop(b)
     for _ in range(BACKLOG):
         a.send(b.id, "mail", PAYLOAD, ttl_s=3600)

@@ -92,7 +92,7 @@ async def test_a_call_brings_back_the_answer_or_the_handlers_error(devices):
     assert "b is offline" in (await failure("ask", b"!"))["message"]
 
 
-@pytest.mark.parametrize("fate", ["deleted", "damaged"])
+@pytest.mark.parametrize("fate", ["deleted", "overwritten", "rotten"])
 async def test_a_lost_database_is_refilled_from_peers(devices, fate):
     a, b = await devices.mesh("a", "b")
     forgetful = []
@@ -101,15 +101,19 @@ async def test_a_lost_database_is_refilled_from_peers(devices, fate):
     b.publish("task/2", b"by b")
     sent = a.send(b.id, "mail", b"hello", ttl_s=DAY)
     await until(lambda: a.fates.get(sent) == "delivered" and len(values(a)) == 2)
+    if fate == "rotten":
+        b.store.execute("UPDATE records SET wire = zeroblob(100)")
     await devices.stop(b)
-    database = b.home / "mesh.db"
-    database.unlink() if fate == "deleted" else database.write_bytes(b"noise" * 1000)
+    if fate == "deleted":
+        (b.home / "mesh.db").unlink()
+    elif fate == "overwritten":
+        (b.home / "mesh.db").write_bytes(b"noise" * 1000)
 
     b = await devices.start("b")
 
     await until(lambda: values(b) == values(a) and forgetful)
     assert set(forgetful) == {b.id}
-    assert [code for code, _ in b.problems()] == ["database_set_aside"] * (fate == "damaged")
+    assert [code for code, _ in b.problems()] == ["database_set_aside"] * (fate != "deleted")
 
 
 async def test_both_copies_of_a_cloned_home_say_so(devices):

@@ -4,7 +4,10 @@ import msgpack
 import pytest
 
 from mesh import limits
+from mesh.crypto import SigningKey
 from mesh.gossip.records import Kind
+from mesh.roster import Kind as StatementKind
+from mesh.roster import Roster, Statement
 from tests.simulator.stage import got, held, in_a_line, problems, send, staged, states, values
 
 
@@ -167,3 +170,31 @@ def test_clones_that_share_no_neighbour_say_so_and_take_no_mail_until_one_stops(
         copy.stop()
         world.run(40)
         assert (sorted(got(c)), problems(c)) == ([b"from a", b"from b"], [])
+
+
+def test_a_member_with_an_unusable_sealing_key_harms_only_its_own_mail(world):
+    a, b, c = world.devices
+    profile = c.engine.profiles.of(c.id)._replace(sealing_key=bytes(32))
+    c.engine.replica.publish(Kind.PROFILE, "", msgpack.packb(profile))
+    world.run(1)
+
+    send(a, c)
+    send(a, b)
+    a.stop()
+
+    assert (got(b), got(c)) == ([b"hello"], [])
+
+
+def test_what_was_said_in_one_mesh_does_not_follow_a_device_into_the_next(world):
+    a, b, _ = world.devices
+    b.engine.slots.publish("task", b"ours")
+    a.engine.slots.publish("brief", b"theirs")
+    world.run(1)
+    b.stop()
+    root = SigningKey.generate()
+    appointment = Statement.sign(root, root.public, StatementKind.APPOINT, b.key.public, "b")
+    b.roster = Roster(root.public, [appointment])
+
+    b.boot()
+
+    assert (values(b), len(b.removed)) == ({}, 2)
