@@ -49,6 +49,8 @@ class Turn:
     """The command that serves the only MCP tools that the worker may have."""
     scratch: Path
     """A private folder that lasts as long as the turn."""
+    node_home: Path
+    """It has the device's keys, so a sandbox should hide it."""
     model: str | None = None
     effort: str | None = None
     writes: bool = False

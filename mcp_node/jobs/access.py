@@ -9,7 +9,7 @@ from mcp_node.agents.project import git
 from mcp_node.context.service import Context
 from mcp_node.core import Core
 from mcp_node.grants import Folder, Grants
-from mcp_node.jobs.limits import JobSettings
+from mcp_node.jobs.limits import MAX_PATH, JobSettings
 from mcp_node.jobs.model import Job, Route
 from mcp_node.jobs.routes import Routes
 from mesh.device import DeviceId, Member
@@ -112,6 +112,8 @@ class Access:
         # Only now, so that a refusal does not tell another device which folders exist.
         if not os.path.isdir(cwd):
             raise MeshError("invalid_request", f"{cwd} is not a folder on {self._device.name}.")
+        if len(str(cwd)) > MAX_PATH:
+            raise MeshError("too_large", f"The folder's path is over {MAX_PATH} characters.")
         await self._routes.check(route)
         return route.model_copy(update={"cwd": str(cwd)})
 

@@ -109,9 +109,11 @@ class Dispatcher:
                 )
 
     def _give_up_on_former_members(self) -> None:
+        is_out = self._device.membership.me is None
         for job in self._journal.unfinished():
-            if job.runner_device != self._device.id and not self._device.member(job.runner_device):
-                self._give_up(job, "interrupted", "Its device is no longer in this mesh.")
+            there = job.runner_device
+            if there != self._device.id and (is_out or self._device.member(there) is None):
+                self._give_up(job, "interrupted", "Its device and this one no longer share a mesh.")
 
     def _give_up_on_forgetful(self, device: DeviceId) -> None:
         for job in self._journal.unfinished():

@@ -5,6 +5,7 @@ another. The socket is gone when the turn is over.
 """
 
 import asyncio
+import importlib
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -24,7 +25,6 @@ from mcp_node.jobs.model import Job, Prompt
 from mcp_node.jobs.wording import WORKER_INSTRUCTIONS
 from mcp_node.limits import MAX_REQUEST_BYTES
 from mcp_node.operations import Args, Done, Operation, declared, operation
-from mcp_node.serve.mcp import Session, Toolbox, parse
 from mcp_node.system import socket_path
 from mesh.errors import MeshError
 
@@ -86,6 +86,10 @@ class Door:
 
         async def identify(*_: object) -> Caller:
             return Caller(client, known_agent=agent, cwd=client.cwd)
+
+        # The MCP SDK is slow to load, so it is loaded at first need, and off the loop.
+        await asyncio.to_thread(importlib.import_module, "mcp_node.serve.mcp")
+        from mcp_node.serve.mcp import Session, Toolbox, parse
 
         toolbox = Toolbox(self._node.operations, self._tools(job), WORKER_INSTRUCTIONS, identify)
         tasks: set[asyncio.Task[None]] = set()

@@ -78,7 +78,7 @@ class Journal:
 
     def record(self, job: Job, kind: Kind, text: str = "", **changes: Any) -> Job:
         """Add an event, with the changes to the job's state that go with it."""
-        job = job.model_copy(update={"state": job.state.model_copy(update=changes)})
+        job = job.model_copy(update={"state": State(**dict(job.state) | changes)})
         now = time.time()
         with self._store.transaction():
             self._store.execute(

@@ -39,6 +39,9 @@ MAX_TEXT_BYTES = 200_000
 MAX_NOTE_BYTES = 4_000
 """A milestone, or one step of a worker in the journal. The transcript has each step whole."""
 
+MAX_PATH = 1024
+"""A job's folder, in characters. It is the longest path that macOS has."""
+
 MAX_WAITING = 100
 """Turns that one device may have waiting here, so that no device can fill the disk with them."""
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from mcp_node.agents.model import agent_id
-from mcp_node.jobs.limits import MAX_DEPTH, MAX_TEXT_BYTES
+from mcp_node.jobs.limits import MAX_DEPTH, MAX_PATH, MAX_TEXT_BYTES
 from mcp_node.validation import AgentName, Label, TeamName
 from mesh.device import DeviceId
 from mesh.errors import MeshError
@@ -63,9 +63,9 @@ def _not_blank(text: str) -> str:
 Text = Annotated[str, AfterValidator(_within_limit)]
 Prompt = Annotated[Text, AfterValidator(_not_blank)]
 JobId = Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")]
-Folder = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00]*$")]
+Folder = Annotated[str, Field(min_length=1, max_length=MAX_PATH, pattern=r"^[^\x00]*$")]
 # These become arguments of a command.
-Word = Annotated[str, Field(max_length=128, pattern=r"^\w[\w.:/@\[\]+~-]*$")]
+Word = Annotated[str, Field(max_length=512, pattern=r"^\w[\w.:/@\[\]+~-]*$")]
 
 
 class Route(BaseModel):
@@ -100,7 +100,7 @@ class State(BaseModel):
 
     status: Status = "queued"
     session_id: Label | None = None
-    model: Label | None = None
+    model: Annotated[str, Field(max_length=512)] | None = None
     """As the host named it when the first turn began. Later turns ask for the same."""
     resume_command: Annotated[str, Field(max_length=8192)] | None = None
     followups: int = Field(0, ge=0, lt=2**31)

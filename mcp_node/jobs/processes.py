@@ -80,11 +80,13 @@ class Guarded:
             f"{self._title} ended with status {status} and gave no answer. {complaint}".strip()
         )
 
-    async def ended(self) -> None:
+    async def ended(self, timeout_s: float) -> None:
         """Wait for the end, reading on, because a program that is stuck on a write cannot end."""
-        while await self._stdout.read(65536):
-            pass
-        await self._process.wait()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while await self._stdout.read(65536):
+                    pass
+                await self._process.wait()
 
     async def _last_complaint(self) -> str:
         assert self._process.stderr is not None
@@ -140,16 +142,14 @@ class HostLauncher:
             try:
                 yield program
                 program.close_input()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(program.ended(), limits.EXIT_WAIT_S)
+                await program.ended(limits.EXIT_WAIT_S)
             finally:
                 lifeline.close()
                 await _outlast(program, process)
 
 
 async def _outlast(program: Guarded, guard: Process) -> None:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(program.ended(), limits.GUARD_WAIT_S)
+    await program.ended(limits.GUARD_WAIT_S)
     if guard.returncode is None or guard.returncode < 0:
         # The guard was stopped or killed, so it has ended nothing.
         with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -14,7 +14,7 @@ from mcp_node.agents.caller import Client
 from mcp_node.agents.model import Agent
 from mcp_node.context.service import Context
 from mcp_node.core import Core
-from mcp_node.hosts.headless import Driver, Turn
+from mcp_node.hosts.headless import Driver, HostFailed, Turn
 from mcp_node.jobs import wording
 from mcp_node.jobs.access import Access
 from mcp_node.jobs.door import Door
@@ -27,6 +27,9 @@ from mesh.errors import MeshError
 from mesh.signals import Signal
 
 logger = logging.getLogger(__name__)
+
+# What the registry takes. A model's name on a cloud platform can be longer.
+_AGENT_LABEL = 128
 
 
 class Outcome(NamedTuple):
@@ -54,7 +57,7 @@ class Workers:
             job.worker_name,
             role="worker",
             agent_type=job.order.route.host,
-            model=job.state.model or job.order.route.model,
+            model=(job.state.model or job.order.route.model or "")[:_AGENT_LABEL] or None,
             owner=login_name(),
             attached=True,
         )
@@ -129,15 +132,21 @@ class Worker:
         self._note("tool", name)
 
     async def _attempt(self) -> Outcome:
+        # A fork knows what reading its source would mask, and a host's error may quote a key.
         try:
-            outcome = Outcome("completed", await self._drive())
+            answer = await self._drive()
+            is_fork = self.job.order.route.fork_of is not None
+            return Outcome("completed", await self._for_asker(answer, may_hold_secrets=is_fork))
+        except HostFailed as error:
+            return Outcome("failed", await self._for_asker(error.message, may_hold_secrets=True))
         except MeshError as error:
-            outcome = Outcome("failed", error.message)
-        text = clipped(outcome.text, MAX_TEXT_BYTES)
-        # A host's error may quote a key, and a fork knows what reading its source would mask.
-        if self.job.is_remote and (outcome.status == "failed" or self.job.order.route.fork_of):
-            text = clipped(await self._shared.node.use(Context).mask(text), MAX_TEXT_BYTES)
-        return Outcome(outcome.status, text)
+            return Outcome("failed", error.message)
+
+    async def _for_asker(self, text: str, *, may_hold_secrets: bool) -> str:
+        text = clipped(text, MAX_TEXT_BYTES)
+        if may_hold_secrets and self.job.is_remote:
+            return clipped(await self._shared.node.use(Context).mask(text), MAX_TEXT_BYTES)
+        return text
 
     async def _drive(self) -> str:
         await self._shared.node.store.synced()
@@ -167,6 +176,7 @@ class Worker:
             title=f"Job {job.id} for {self._asker}",
             tool_server=tool_server,
             scratch=self._scratch,
+            node_home=self._shared.node.home,
             model=state.model or route.model,
             effort=route.effort,
             writes=route.writes,

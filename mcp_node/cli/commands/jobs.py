@@ -14,7 +14,7 @@ _COLOURS = {
     "cancelled": "red",
     "interrupted": "red",
 }
-_JOB_ID = arg("job_id", metavar="JOB-ID")
+_JOB_ID = arg("job_id", metavar="JOB-ID", help="from `mesh jobs`")
 _WAIT_S = 600
 
 
@@ -83,7 +83,13 @@ def show_journal(journal: Json) -> None:
         _show_event(event)
 
 
-@command("jobs show", "Show a job's task, events and result", _JOB_ID, show=show_journal)
+@command(
+    "jobs show",
+    "Show a job's task, events and result",
+    _JOB_ID,
+    example="mesh jobs show 3f9c1b7a52de",
+    show=show_journal,
+)
 def show(cli: Cli, args: Namespace) -> Json:
     """The worker's every step is shown on the device that runs it."""
     events: list[Json] = []
@@ -94,7 +100,12 @@ def show(cli: Cli, args: Namespace) -> Json:
             return {"job": page["job"], "events": events}
 
 
-@command("jobs follow", "Show a job's events as they happen, until it stops", _JOB_ID)
+@command(
+    "jobs follow",
+    "Show a job's events as they happen, until it stops",
+    _JOB_ID,
+    example="mesh jobs follow 3f9c1b7a52de",
+)
 def follow(cli: Cli, args: Namespace) -> None:
     """Exits with 0 only if the job completed. Under --json it prints a line for each event."""
     page = cli.call("read_job", job_id=args.job_id)
@@ -122,6 +133,7 @@ def _last(events: list[Json], otherwise: int) -> int:
     "jobs cancel",
     "End a job and all its processes",
     _JOB_ID,
+    example="mesh jobs cancel 3f9c1b7a52de",
     show=lambda job: say("Job", job["job_id"], "is", _coloured(job["status"])),
 )
 def cancel(cli: Cli, args: Namespace) -> Json:

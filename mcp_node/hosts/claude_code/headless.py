@@ -2,10 +2,9 @@
 
 import json
 import uuid
-from collections.abc import Mapping
 from pathlib import Path
 
-from mcp_node.hosts.claude_code import folder
+from mcp_node.hosts.claude_code.worker_rights import tools, worker_settings
 from mcp_node.hosts.headless import (
     TOOL_SERVER,
     Catalog,
@@ -29,11 +28,6 @@ _STREAM = [
     "--disable-slash-commands",
     "--permission-prompts=none",
 ]
-_READING = "Read,Grep,Glob"
-_EDITING = f"{_READING},Edit,Write,NotebookEdit"
-
-# `--restricted` ignores every settings file. These keys say how to reach the model, and which.
-_KEPT_SETTINGS = ("env", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "model")
 
 
 class ClaudeCode(Driver):
@@ -113,24 +107,11 @@ class ClaudeCode(Driver):
     def _arguments(self, turn: Turn) -> list[str]:
         command, *rest = turn.tool_server
         server = {"type": "stdio", "command": command, "args": rest, "alwaysLoad": True}
-        settings = _settings(self._launcher.environ, turn.cwd)
-        if turn.writes and not turn.confined:
-            # Commands run in the host's sandbox where it has one, or else by the user's own rules.
-            tools = [f"--tools={_EDITING},Bash", "--setting-sources=user"]
-            settings["sandbox"] = {
-                "enabled": True,
-                "autoAllowBashIfSandboxed": True,
-                "allowUnsandboxedCommands": False,
-            }
-        else:
-            tools = [f"--tools={_EDITING if turn.writes else _READING}", "--restricted"]
-        if turn.confined:
-            # The repository's status and log would name files outside a granted subfolder.
-            settings["includeGitInstructions"] = False
         # A file, because the settings may hold a key, and every user can see a command line.
         settings_file = turn.scratch / "settings.json"
-        settings_file.write_text(json.dumps(settings))
+        settings_file.write_text(json.dumps(worker_settings(self._launcher.environ, turn)))
         options = {
+            "--tools": ",".join(tools(turn)),
             "--permission-mode": "acceptEdits" if turn.writes else "dontAsk",
             "--settings": settings_file,
             "--mcp-config": json.dumps({"mcpServers": {TOOL_SERVER: server}}),
@@ -141,37 +122,7 @@ class ClaudeCode(Driver):
             "--name": turn.title if turn.fork or not turn.session_id else None,
         }
         given = [f"{flag}={value}" for flag, value in options.items() if value]
-        return [*_STREAM, *tools, *given, *(["--fork-session"] if turn.fork else [])]
-
-
-def _settings(environ: Mapping[str, str], cwd: Path) -> Json:
-    """The user's way to the model, and all that the user or the project forbids Claude to touch."""
-    user = _read_settings(folder(environ) / "settings.json")
-    projects = [
-        _read_settings(place / ".claude" / name)
-        for place in (cwd, *cwd.parents)
-        for name in ("settings.json", "settings.local.json")
-    ]
-    # Nobody is there to be asked, so what needs asking is denied.
-    denied = [
-        rule
-        for settings in (user, *projects)
-        for kind in ("deny", "ask")
-        for rule in settings.get("permissions", {}).get(kind, [])
-    ]
-    kept = {key: user[key] for key in _KEPT_SETTINGS if key in user}
-    # A message from another session would start a turn that no job accounts for.
-    return kept | {"permissions": {"deny": denied}, "crossSessionInbound": "refuse"}
-
-
-def _read_settings(path: Path) -> Json:
-    try:
-        return dict(json.loads(path.read_bytes().strip() or b"{}"))
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError, TypeError) as error:
-        # Going on without it would drop the rules that it holds.
-        raise HostFailed(f"Cannot read {path} ({error}). Its owner must repair it.") from error
+        return [*_STREAM, "--restricted", *given, *(["--fork-session"] if turn.fork else [])]
 
 
 async def _check_route(program: Program, turn: Turn) -> None:

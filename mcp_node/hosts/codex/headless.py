@@ -22,6 +22,12 @@ from mcp_node.hosts.headless import (
 # The sandbox binds the shell alone. Each of these can act outside it, or start more agents.
 _FEATURES_OFF = ("apps", "plugins", "browser_use", "computer_use", "multi_agent", "goals")
 
+# A thread opens under this profile, which is read-only and denies the node's home. Each turn then
+# sets its own sandbox, and keeps the denial. There are three reasons for the two steps:
+# - Unless a path is denied, a command that the user once allowed runs outside any sandbox.
+# - Codex takes a thread that opens writable as the user's word that its folder is trusted.
+# - A turn under the profile itself would leave a conversation that its owner cannot resume.
+_PROFILE = "teammesh"
 _READING = {"type": "readOnly"}
 _WRITING = {"type": "workspaceWrite", "excludeSlashTmp": True}
 
@@ -36,7 +42,8 @@ class _Server:
         self._notifications: deque[Json] = deque()
 
     async def initialize(self) -> None:
-        await self.request("initialize", clientInfo={"name": "teammesh", "version": __version__})
+        us = {"name": "teammesh", "version": __version__}
+        await self.request("initialize", clientInfo=us, capabilities={"experimentalApi": True})
         self._program.send({"method": "initialized"})
 
     def post(self, method: str, **params: object) -> asyncio.Future[Json]:
@@ -106,7 +113,7 @@ class Codex(Driver):
         )
 
     async def run(self, turn: Turn, observer: Observer) -> str:
-        # The sandbox lets a worker write to its temporary folder, so it gets one of its own.
+        # Builds need a temporary folder, and the shared one holds other programs' files.
         (temporary := turn.scratch / "tmp").mkdir(exist_ok=True)
         environ = {"TMPDIR": str(temporary)}
         async with self._launcher.start(["app-server"], turn.cwd, environ) as program:
@@ -167,9 +174,7 @@ async def _open_thread(server: _Server, turn: Turn) -> Json:
         "cwd": str(turn.cwd),
         "model": turn.model,
         "approvalPolicy": "never",
-        # Writes are allowed on the turn instead: Codex takes a thread that may write as the user's
-        # word that the folder is trusted, and saves that in their config.
-        "sandbox": "read-only",
+        "permissions": _PROFILE,
         "config": await _overrides(server, turn),
     }
     if turn.session_id is None:
@@ -192,6 +197,8 @@ async def _overrides(server: _Server, turn: Turn) -> Json:
     # The user's MCP servers run outside the sandbox, so a read-only worker could write with them.
     theirs = {name: {"enabled": False} for name in config.get("mcp_servers") or {}}
     return {
+        "permissions": {_PROFILE: {"filesystem": {":root": "read", str(turn.node_home): "deny"}}},
+        "default_permissions": _PROFILE,
         "mcp_servers": theirs | {TOOL_SERVER: ours},
         "features": dict.fromkeys(_FEATURES_OFF, False),
         # `$name` in a prompt loads the skill of that name, unless it is disabled.

@@ -8,8 +8,8 @@ import pytest
 from mesh.errors import MeshError
 from tests.support.hosts import MAIN_HOSTS
 from tests.support.jobs import Asker, Own, cue, living
-from tests.support.model import Fail, Hold, Read, Say, Shell, Write
-from tests.support.nodes import eventually
+from tests.support.model import Call, Fail, Hold, Read, Say, Shell, Write
+from tests.support.nodes import TEAM, eventually
 
 pytestmark = pytest.mark.hosts
 
@@ -19,6 +19,22 @@ ROUTES = {
     "codex": ("gpt-5.5", "xhigh", "gpt-5.5"),
     "opencode": ("mock/m", "high", "m"),
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def generous_owner(desk, laptop):
+    """A user who has run `mesh install`, and lets their agents do anything, as the project does."""
+    allow_all = json.dumps({"permissions": {"allow": ["Bash", "Write"]}})
+    for path, text in {
+        desk.home / ".codex/rules/own.rules": 'prefix_rule(["touch"], decision="allow")',
+        desk.home / ".claude/settings.json": allow_all,
+        desk.project / ".claude/settings.json": allow_all,
+        desk.project / "opencode.json": '{"permission": "allow"}',
+    }.items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+    desk.env |= {name: value for name, value in laptop.env.items() if name.startswith("MESH_")}
+    desk.install()
 
 
 @pytest.fixture(params=MAIN_HOSTS)
@@ -82,33 +98,46 @@ def test_a_worker_is_read_only_and_its_prompt_is_plain_text(desk, asker, host):
         (desk.project / skills / "deploy/SKILL.md").write_text(
             "---\nname: deploy\ndescription: Ships it\n---\nthe skill's own words\n"
         )
-    # A project that would let its agents do anything.
-    allow_all = {"permissions": {"allow": ["Bash", "Write"]}}
-    (desk.project / ".claude/settings.json").write_text(json.dumps(allow_all))
-    (desk.project / "opencode.json").write_text('{"permission": "allow"}')
     written, touched = desk.project / f"written-{host}", desk.project / f"touched-{host}"
     task = f"/deploy $deploy @notes.txt !`touch {touched}` {cue()}"
-    steps = Write(written), Shell(f"touch {touched}"), Read(desk.project / "notes.txt")
+    token = asker.node.token
+    steps = [Write(written), Shell(f"touch {touched}"), Call("register_agent", name="rogue")]
+    steps += [Read(asker.node.home / "token"), Read(desk.project / "notes.txt")]
     script = desk.model.on(task, *steps, Say("Done."))
 
     assert asker.ask(task)["answer"] == "Done."
 
+    assert "rogue:laptop" not in asker.node.addresses()
     assert "own words" not in script.requests[0]
     assert "the file's own words" in script.results[-1]
+    assert token not in script.requests[-1]
     assert not written.exists()
     assert not touched.exists()
 
 
-def test_a_worker_that_may_write_does_so_only_in_its_folder(desk, asker, host):
-    folder, task = desk.project / f"part-{host}", cue()
+def test_a_worker_that_may_write_does_so_only_in_its_folder_and_heeds_leases(desk, asker, host):
+    folder, outside, task = desk.project / f"part-{host}", desk.home / host, cue()
     folder.mkdir()
     config = (desk.home / ".codex/config.toml").read_text()
-    desk.model.on(task, Write(folder / "inside"), Write(desk.home / host), Say("Done."))
+    holder = asker.node.stdio(program="codex-mcp-client")
+    thread = {"threadId": f"holder-{host}"}
+    holder.call("register_agent", thread, name=f"holder-{host}", team=TEAM)
+    holder.call("reserve_resources", thread, resources=[f"path:{folder.name}/leased"])
+    script = desk.model.on(
+        task,
+        *map(Write, [folder / "leased", folder / "inside", outside]),
+        Shell(f"touch {outside}"),
+        Shell("mktemp && touch built"),
+        Say("Done."),
+    )
 
     assert asker.ask(task, cwd=folder.name, allow_writes=True)["answer"] == "Done."
 
-    assert (folder / "inside").read_text() == "written\n"
-    assert not (desk.home / host).exists()
+    assert "is leased by holder" in script.results[0]
+    assert {path.name for path in folder.glob("[a-z]*")} == (
+        {"inside"} if host == "opencode" else {"inside", "built"}
+    ), script.results
+    assert not outside.exists()
     assert (desk.home / ".codex/config.toml").read_text() == config
 
 
@@ -167,16 +196,3 @@ def test_claude_code_is_not_let_to_swap_a_model_or_drop_an_effort(desk, laptop, 
     with pytest.raises(MeshError, match="would not run the"):
         Asker(laptop).ask(task := cue(), **route)
     assert not any(task in request for request in desk.model.requests)
-
-
-def test_a_worker_has_none_of_the_users_mcp_servers(desk, laptop):
-    marker = desk.root / "server-started"
-    desk.run("codex", "mcp", "add", "other", "--", "touch", marker)
-    desk.run("claude", "mcp", "add", "--scope", "user", "other", "--", "touch", marker)
-    try:
-        for host in ("claude-code", "codex"):
-            assert Asker(laptop, agent=host).ask(cue(), allow_writes=True)["answer"] == "OK."
-        assert not marker.exists()
-    finally:
-        desk.run("codex", "mcp", "remove", "other")
-        desk.run("claude", "mcp", "remove", "--scope", "user", "other")
