@@ -15,6 +15,7 @@ from mcp_node.mail.letters import MessageId
 from mcp_node.operations import Operation
 from mcp_node.validation import Label
 from mcp_node.wire import Wire
+from mcp_node.work.handover import Handover
 from mesh.device import DeviceId, Incoming
 from mesh.errors import MeshError
 
@@ -78,8 +79,6 @@ class Succession:
             self._store.execute("DELETE FROM offers WHERE offered_at < ?", (cutoff,))
 
     async def _move(self, offer: Offer) -> None:
-        from mcp_node.work.handover import Handover
-
         try:
             if taker := self._node.agents.get(offer.taker_id):
                 await self._node.use(Handover).take_over(offer.giver_id, taker)

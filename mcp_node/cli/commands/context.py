@@ -5,7 +5,7 @@ from mcp_node.cli.output import ago, one_line, say, style, table, warn
 
 _HOST = arg("--host", help="only this host's, such as codex")
 _DEVICE = arg("--device", help="default: this one, and those that share with it")
-_LIMIT = arg("--limit", type=int, metavar="N")
+_LIMIT = arg("--limit", type=int, metavar="N", help="show at most this many")
 
 
 def _show_problems(result: Json) -> None:
@@ -60,7 +60,7 @@ def _show_hits(result: Json) -> None:
 @command(
     "search",
     "Search what was said in agents' conversations",
-    arg("words", nargs="+"),
+    arg("words", nargs="+", help="all must be in one message; '\"two words\"' is a phrase"),
     _HOST,
     _DEVICE,
     _LIMIT,
@@ -91,11 +91,12 @@ def _show_page(page: Json) -> None:
 @command(
     "read",
     "Show the end of a conversation",
-    arg("session_id"),
+    arg("session_id", help="from `mesh sessions` or `mesh search`"),
     _DEVICE,
     _LIMIT,
     arg("--before", metavar="CURSOR", help="go on from where the last page ended"),
     arg("--part", choices=["tail", "memory", "instructions"], help="default: tail"),
+    example="mesh read 0199c2d4-5e6f-7a8b-9c0d-1e2f3a4b5c6d --limit 5",
     show=_show_page,
 )
 def read(cli: Cli, args: Namespace) -> Json:

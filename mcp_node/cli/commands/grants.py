@@ -3,6 +3,7 @@
 from mcp_node.cli.command import Cli, Json, Namespace, arg, command
 from mcp_node.cli.output import ago, say, table
 
+_DEVICE = arg("device", help="another member, as `mesh peer list` names it")
 _TEAM = arg("--team", help="for read: the team whose shared conversations it covers")
 _FOLDER = arg("--in", dest="folder", metavar="DIR", help="for run: the folder that it covers")
 
@@ -20,8 +21,8 @@ def _show_allowed(grant: Json) -> None:
 @command(
     "allow",
     "Let a device read shared conversations, or run agents here",
-    arg("device"),
-    arg("right", choices=["read", "run"]),
+    _DEVICE,
+    arg("right", choices=["read", "run"], help="read conversations, or run agents"),
     _TEAM,
     _FOLDER,
     arg("--write", action="store_true", help="for run: its agents may also change files"),
@@ -50,7 +51,7 @@ def _show_denied(result: Json) -> None:
 @command(
     "deny",
     "End a device's grants",
-    arg("device"),
+    _DEVICE,
     arg("right", nargs="?", choices=["read", "run"], help="default: both"),
     _TEAM,
     _FOLDER,

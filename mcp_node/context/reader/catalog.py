@@ -19,6 +19,8 @@ class Catalog:
         self.readers: dict[str, Transcripts] = {
             host: module.READER(environment) for host, module in hosts.facets("transcripts").items()
         }
+        self._found: list[Stored] = []
+        self._newest_first: list[Stored] = []
         self._by_id: dict[str, Stored] = {}
 
     def survey(self) -> Survey:
@@ -29,10 +31,12 @@ class Catalog:
                 found += reader.scan()
             except OSError as error:
                 unreadable[host] = str(error)
-        # A conversation that was moved to another folder may have left an older copy behind.
-        found.sort(key=attrgetter("modified_ns"))
-        self._by_id = {stored.id: stored for stored in found}
-        return Survey([s for s in reversed(found) if self._by_id[s.id] is s], unreadable)
+        if found != self._found:
+            # A conversation that was moved to another folder may have left an older copy behind.
+            oldest_first = sorted(found, key=attrgetter("modified_ns"))
+            self._found, self._by_id = found, {stored.id: stored for stored in oldest_first}
+            self._newest_first = [s for s in reversed(oldest_first) if self._by_id[s.id] is s]
+        return Survey(self._newest_first, unreadable)
 
     def find(self, session_id: str) -> Stored | None:
         """Ids are only ever compared with those found in the stores. None becomes a path."""

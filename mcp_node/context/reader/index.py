@@ -7,11 +7,13 @@ range of rowids, and descending rowids go from newer conversations to older ones
 """
 
 import fcntl
+import json
 import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,9 +22,10 @@ from mcp_node.hosts.transcripts import Entry, Role, Skip, Stored, Transcripts, T
 
 FORMAT = 1
 SHIFT = 24
-# Ranking costs about a microsecond a match. For a very common word, only the matches in the most
-# recent conversations are ranked, this many at a time.
+# Ranking costs about a microsecond a match. A query with more matches than the first number has
+# only its recent conversations ranked, each by at most the second number of its matches.
 RANKED_AT_ONCE = 2000
+RANKED_OF_EACH = 25
 SNIPPET_WORDS = 40
 
 SCHEMA = """
@@ -101,26 +104,38 @@ class Index:
 
     def search(self, expression: str, numbers: Collection[int], limit: int) -> list[Found]:
         """The best passage in each of the best `limit` of these conversations."""
-        best: dict[int, tuple[float, int]] = {}
-        ceiling: int | None = max(numbers, default=None)
-        while ceiling is not None and len(best) < limit:
+        if not (rowids := self._candidates(expression, numbers, limit)):
+            return []
+        best: dict[int, int] = {}
+        # The plus keeps this one pass. A look-up for each rowid would weigh the words each time.
+        for (rowid,) in self._database.execute(
+            "SELECT rowid FROM passages WHERE passages MATCH ? AND rowid BETWEEN ? AND ?"
+            " AND +rowid IN (SELECT value FROM json_each(?)) ORDER BY bm25(passages), rowid DESC",
+            (expression, rowids[-1], rowids[0], json.dumps(rowids)),
+        ):
+            best.setdefault(rowid >> SHIFT, rowid)
+        chosen = islice(best.values(), limit)
+        return [found for rowid in chosen for found in self._passage(expression, rowid)]
+
+    def _candidates(self, expression: str, numbers: Collection[int], limit: int) -> list[int]:
+        """All matches, descending, or if they are very many, some of each recent conversation."""
+        rowids: list[int] = []
+        ceiling, conversations = max(numbers, default=None), 0
+        while ceiling is not None and conversations < limit:
             rows = self._database.execute(
-                "SELECT rowid, bm25(passages) FROM passages WHERE passages MATCH ?"
-                " AND rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?",
+                "SELECT rowid FROM passages WHERE passages MATCH ? AND rowid BETWEEN ? AND ?"
+                " ORDER BY rowid DESC LIMIT ?",
                 (expression, min(numbers) << SHIFT, _rowids(ceiling)[1], RANKED_AT_ONCE),
             ).fetchall()
-            for rowid, score in rows:
-                number = rowid >> SHIFT
-                if number in numbers and (number not in best or score < best[number][0]):
-                    best[number] = score, -rowid
-            if len(rows) < RANKED_AT_ONCE:
+            crowded = len(rows) == RANKED_AT_ONCE
+            for number, group in groupby((row[0] for row in rows), lambda rowid: rowid >> SHIFT):
+                if number in numbers:
+                    rowids += islice(group, RANKED_OF_EACH if crowded else None)
+                    conversations += 1
+            if not crowded:
                 break
             ceiling = max((n for n in numbers if n < rows[-1][0] >> SHIFT), default=None)
-        return [
-            found
-            for _, negated in sorted(best.values())[:limit]
-            for found in self._passage(expression, -negated)
-        ]
+        return rowids
 
     def _passage(self, expression: str, rowid: int) -> Iterator[Found]:
         for role, snippet, place in self._database.execute(

@@ -29,6 +29,8 @@ class Masker:
             findings = self._scanner.scan(data, timeout=SCAN_TIMEOUT_S)
         except TimeoutError:
             return "[withheld: this text could not be checked for secrets in time]"
+        if not findings:
+            return data.decode()
         spans = sorted((f.location["start_offset"], f.location["end_offset"]) for f in findings)
         pieces, position = [], 0
         for start, end in spans:

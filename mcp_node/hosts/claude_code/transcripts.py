@@ -2,14 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from mcp_node.hosts.transcripts import Heading, Skip, Stored, Turn, said
-from mcp_node.hosts.transcripts.files import parse, side_file, walk
+from mcp_node.hosts.transcripts.files import Listed, parse, side_file
 from mcp_node.hosts.transcripts.jsonl import JsonLines, Record, block_texts
 from mcp_node.hosts.transcripts.lines import BLOCK_BYTES, last_bytes
 
@@ -35,10 +34,12 @@ class ClaudeCodeTranscripts(JsonLines):
         "AGENTS.md",
     )
 
-    def files(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        for file in walk(self._root / "projects", "*"):
-            if file.name.endswith(".jsonl") and not file.name.startswith("agent-"):
-                yield file.name.removesuffix(".jsonl"), file
+    def files(self) -> list[Listed]:
+        return self._walk(self._root / "projects", "*")
+
+    def session_id(self, file: Listed) -> str | None:
+        session_id, suffix = os.path.splitext(file.name)
+        return session_id if suffix == ".jsonl" and not session_id.startswith("agent-") else None
 
     def decode(self, record: Record) -> Turn | Skip | None:
         if record.get("isSidechain") or record.get("isMeta"):
@@ -67,7 +68,7 @@ class ClaudeCodeTranscripts(JsonLines):
 
     def open_now(self) -> set[str]:
         found = set()
-        for file in walk(self._root / "sessions"):
+        for file in self._walk(self._root / "sessions"):
             if file.name.endswith(".json"):
                 match parse(side_file(self._root / "sessions", file.name)):
                     # A crash leaves the file behind.

@@ -4,17 +4,15 @@ Codex compresses a file after a week without use, and moves archived ones to ano
 A fork's file holds no history, only the name of its parent and where it left it.
 """
 
-import os
+import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 from mcp_node.hosts.transcripts import Entry, Heading, Skip, Stored, Turn, said
-from mcp_node.hosts.transcripts.files import parse, side_file, walk
+from mcp_node.hosts.transcripts.files import Listed, parse, side_file
 from mcp_node.hosts.transcripts.jsonl import JsonLines, Record, block_texts
-from mcp_node.hosts.transcripts.lines import COMPRESSED_SUFFIX
 
-ID_LENGTH = 36
+ROLLOUT = re.compile(r"rollout-.*(?P<id>.{36})\.jsonl(\.zst)?")
 # `response_item` repeats what was said, mixed with injected text.
 BOOKKEEPING = (
     *("compacted", "response_item", "session_meta", "token_usage", "turn_context", "world_state"),
@@ -33,17 +31,14 @@ class CodexTranscripts(JsonLines):
     host = "codex"
     instruction_patterns = ("AGENTS.md", "AGENTS.override.md")
 
-    def files(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        current = walk(self._root / "sessions", "*", "*", "*")
-        found: dict[str, os.DirEntry[str]] = {}
-        for file in chain(current, walk(self._root / "archived_sessions")):
-            name = file.name.removesuffix(COMPRESSED_SUFFIX)
-            if name.startswith("rollout-") and name.endswith(".jsonl"):
-                session_id = name.removesuffix(".jsonl")[-ID_LENGTH:]
-                # Where both exist, the plain file is the one being written.
-                if name == file.name or session_id not in found:
-                    found[session_id] = file
-        return iter(found.items())
+    def files(self) -> list[Listed]:
+        return self._walk(self._root / "sessions", "*", "*", "*") + self._walk(
+            self._root / "archived_sessions"
+        )
+
+    def session_id(self, file: Listed) -> str | None:
+        named = ROLLOUT.fullmatch(file.name)
+        return named["id"] if named else None
 
     def decode(self, record: Record) -> Turn | Skip | None:
         match record.get("type"):

@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_node.hosts.transcripts import Heading, Skip, Stored, Turn, said
-from mcp_node.hosts.transcripts.files import walk
+from mcp_node.hosts.transcripts.files import Listed
 from mcp_node.hosts.transcripts.jsonl import JsonLines, Record, block_texts
 
 
@@ -14,10 +13,11 @@ class CursorTranscripts(JsonLines):
     host = "cursor"
     instruction_patterns = ("AGENTS.md", ".cursorrules", ".cursor/rules/**/*.mdc")
 
-    def files(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        for file in walk(self._root / "projects", "*", "agent-transcripts", "*"):
-            if file.name.endswith(".jsonl"):
-                yield file.name.removesuffix(".jsonl"), file
+    def files(self) -> list[Listed]:
+        return self._walk(self._root / "projects", "*", "agent-transcripts", "*")
+
+    def session_id(self, file: Listed) -> str | None:
+        return file.name.removesuffix(".jsonl") if file.name.endswith(".jsonl") else None
 
     def decode(self, record: Record) -> Turn | Skip | None:
         match record:

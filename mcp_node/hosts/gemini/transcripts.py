@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_node.hosts.transcripts import Entry, Heading, Skip, Stored, Turn, said
-from mcp_node.hosts.transcripts.files import parse, side_file, walk
+from mcp_node.hosts.transcripts.files import Listed, parse, side_file
 from mcp_node.hosts.transcripts.jsonl import JsonLines, Record, record_of
 from mcp_node.hosts.transcripts.lines import lines_forward
 
@@ -24,10 +24,15 @@ class GeminiTranscripts(JsonLines):
     append_only = False
     instruction_patterns = ("GEMINI.md", "AGENTS.md")
 
-    def files(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        for file in walk(self._root / "tmp", "*", "chats"):
-            if file.name.startswith("session-") and file.name.endswith(".jsonl"):
-                yield _full_id(file), file
+    def files(self) -> list[Listed]:
+        # One that is still empty has no id yet.
+        files = self._walk(self._root / "tmp", "*", "chats")
+        return [file for file in files if _has_begun(file)]
+
+    def session_id(self, file: Listed) -> str | None:
+        if not (file.name.startswith("session-") and file.name.endswith(".jsonl")):
+            return None
+        return _full_id(file)
 
     def decode(self, record: Record) -> Turn | Skip | None:
         match record:
@@ -63,7 +68,14 @@ class GeminiTranscripts(JsonLines):
         return ["--prompt-interactive", prompt]
 
 
-def _full_id(file: os.DirEntry[str]) -> str:
+def _has_begun(file: Listed) -> bool:
+    try:
+        return os.path.getsize(file.path) > 0
+    except OSError:
+        return False
+
+
+def _full_id(file: Listed) -> str:
     """The file's name has only the start of the id that hooks and `--resume` use."""
     try:
         _, header = next(lines_forward(file.path), (0, None))

@@ -1,22 +1,20 @@
 """Kimi Code's conversations: `<home>/sessions/<folder's key>/<id>/agents/main/wire.jsonl`."""
 
-import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_node.hosts.transcripts import Heading, Skip, Stored, Turn, said
-from mcp_node.hosts.transcripts.files import parse, side_file, walk
+from mcp_node.hosts.transcripts.files import Listed, parse, side_file
 from mcp_node.hosts.transcripts.jsonl import JsonLines, Record, block_texts
 
 
 class KimiCodeTranscripts(JsonLines):
     host = "kimi-code"
 
-    def files(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        root = self._root / "sessions"
-        for file in walk(root, "*", "*", "agents", "main"):
-            if file.name == "wire.jsonl":
-                yield _session_folder(file.path).name, file
+    def files(self) -> list[Listed]:
+        return self._walk(self._root / "sessions", "*", "*", "agents", "main")
+
+    def session_id(self, file: Listed) -> str | None:
+        return _session_folder(file.path).name if file.name == "wire.jsonl" else None
 
     def decode(self, record: Record) -> Turn | Skip | None:
         match record:

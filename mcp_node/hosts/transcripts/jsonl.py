@@ -2,13 +2,13 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 from mcp_node.hosts.transcripts import Entry, Skip, Stored, Transcripts, Turn, first_request
-from mcp_node.hosts.transcripts.files import parse
-from mcp_node.hosts.transcripts.lines import lines_backward, lines_forward
+from mcp_node.hosts.transcripts.files import Listed, Walker, parse
+from mcp_node.hosts.transcripts.lines import COMPRESSED_SUFFIX, lines_backward, lines_forward
 
 Record = dict[str, Any]
 
@@ -19,28 +19,54 @@ HEAD_LINES = 500
 class JsonLines(Transcripts):
     append_only = True
 
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        super().__init__(environment)
+        self._walk = Walker().walk
+        self._files: list[Listed] = []
+        self._known: list[Stored] = []
+
     @abstractmethod
-    def files(self) -> Iterable[tuple[str, os.DirEntry[str]]]:
-        """Each conversation's id and file."""
+    def files(self) -> list[Listed]:
+        """The files in the folders where the host keeps conversations."""
+
+    @abstractmethod
+    def session_id(self, file: Listed) -> str | None:
+        """The id of the conversation in a file, or None if it is another kind of file."""
 
     @abstractmethod
     def decode(self, record: Record) -> Turn | Skip | None:
         """What was said in a record. None is bookkeeping that is known to hold nothing."""
 
-    def scan(self) -> Iterator[Stored]:
-        for session_id, file in self.files():
-            try:
-                status = file.stat(follow_symlinks=False)
-            except FileNotFoundError:
-                continue
-            yield Stored(self.host, session_id, file.path, status.st_mtime_ns, status.st_size)
+    def scan(self) -> list[Stored]:
+        if (files := self.files()) != self._files:
+            # Where a file exists both plain and compressed, the plain one is being written.
+            paths = {file.path for file in files}
+            self._files, self._known = (
+                files,
+                [
+                    Stored(self.host, session_id, file.path, 0, 0)
+                    for file in files
+                    if not (
+                        file.path.endswith(COMPRESSED_SUFFIX)
+                        and file.path.removesuffix(COMPRESSED_SUFFIX) in paths
+                    )
+                    and (session_id := self.session_id(file))
+                ],
+            )
+        current = list(map(self.refresh, self._known))
+        if None in current:
+            self._files = []
+        self._known = list(filter(None, current))
+        return self._known
 
     def refresh(self, stored: Stored) -> Stored | None:
         try:
             status = os.lstat(stored.path)
         except OSError:
             return None
-        return Stored(self.host, stored.id, stored.path, status.st_mtime_ns, status.st_size)
+        if status.st_mtime_ns == stored.modified_ns and status.st_size == stored.size:
+            return stored
+        return stored._replace(modified_ns=status.st_mtime_ns, size=status.st_size)
 
     def backwards(self, stored: Stored, before: int | None = None) -> Iterator[Entry]:
         for position, line in lines_backward(stored.path, before):
