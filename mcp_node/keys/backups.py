@@ -2,27 +2,27 @@
 
 import asyncio
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import StringConstraints
 
 from mcp_node.agents.caller import Caller
+from mcp_node.grants import GRANTS_FILE
 from mcp_node.keys.consent import Irreversible
 from mcp_node.operations import Args, Result, operation
 from mesh.crypto import SigningKey
 from mesh.device import Device
-from mesh.errors import MeshError
 from mesh.membership.backup import Backup
 from mesh.membership.keyring import StoredRoster
 from mesh.membership.lookup import name_of
 from mesh.net import Address
 
-MIN_PASSPHRASE_LENGTH = 8
-GRANTS_FILE = "grants.json"
+_SHORT_PASSPHRASE = 12
 
 
 class BackupFile(Args):
     path: Path
-    passphrase: str = Field(max_length=4096)
+    passphrase: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Restoration(BackupFile, Irreversible):
@@ -46,16 +46,14 @@ class Backups:
     @operation()
     async def write_backup(self, caller: Caller, args: BackupFile) -> BackupContent:
         """Write this device's key, roster and peers' addresses to a file, under a passphrase."""
-        if len(args.passphrase) < MIN_PASSPHRASE_LENGTH:
-            raise MeshError(
-                "invalid_request",
-                f"The passphrase guards this device's key. Choose one of {MIN_PASSPHRASE_LENGTH} "
-                "characters or more, such as several random words.",
+        if len(args.passphrase) < _SHORT_PASSPHRASE:
+            caller.notes.append(
+                "That passphrase is short, and it guards this device's key. Prefer several words."
             )
         roster = self._keyring.roster
         keys = [member.key for member in roster.members.values()] if roster else []
         backup = Backup(
-            identity=self._keyring.identity,
+            identity=self._keyring.identity.model_copy(update={"next_seeds": ()}),
             roster=StoredRoster.of(roster) if roster else None,
             addresses={key: [str(each) for each in self._network.known(key)] for key in keys},
         )
@@ -76,13 +74,13 @@ class Backups:
         (self._home / GRANTS_FILE).unlink(missing_ok=True)
         for key, addresses in backup.addresses.items():
             self._network.learn(key, map(Address.parse, addresses), "user")
-        self._succession.restore(backup.identity, backup.roster and backup.roster.verified())
+        self._succession.restore(backup.identity, backup.verified_roster())
         return content
 
 
 def _content(path: Path, backup: Backup) -> BackupContent:
     key = SigningKey(backup.identity.seed).public
-    roster = backup.roster.verified() if backup.roster else None
+    roster = backup.verified_roster()
     return BackupContent(
         path=str(path),
         key=key.text,

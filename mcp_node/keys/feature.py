@@ -30,6 +30,6 @@ def attach(node: Core) -> None:
 
     invite = os.environ.pop("MESH_INVITE", "").strip()  # popped, so that no worker inherits it
     if invite and not device.membership.keyring.identity.has_joined:
-        unattended = UnattendedJoin(device, node.teams, invite)
+        unattended = UnattendedJoin(device, node.teams, node.background, invite)
         node.problems.append(unattended.problems)
-        node.spawn(unattended.run())
+        node.starting.append(unattended.begin)

@@ -7,6 +7,7 @@ from pydantic import Field
 from mcp_node.agents.caller import Caller
 from mcp_node.agents.teams import Teams
 from mcp_node.control import Control, NodeStatus
+from mcp_node.keys.presence import others, until_any_is_online
 from mcp_node.operations import Args, Result, operation
 from mcp_node.validation import DeviceName
 from mesh.device import Device
@@ -97,7 +98,7 @@ class Joining:
         code, addresses = split_invite(args.code)
         name = args.device or self._device.name
         await self._membership.join(code, name, args.parsed_addresses + addresses)
-        return self._joined(caller)
+        return await self._joined(caller)
 
     @operation(read_only=True)
     async def nearby_meshes(self, caller: Caller, args: Search) -> Nearby:
@@ -116,7 +117,7 @@ class Joining:
         """Ask to join a mesh, and wait until an admin has approved or added this device's key."""
         name = args.device or self._device.name
         await self._membership.knock(args.mesh, name, args.parsed_addresses, args.timeout_s)
-        return self._joined(caller)
+        return await self._joined(caller)
 
     @operation()
     async def recover_mesh(self, caller: Caller, args: WithPhrase) -> NodeStatus:
@@ -124,16 +125,15 @@ class Joining:
         name = args.device or self._device.name
         was_in_mesh = self._device.mesh is not None
         await self._membership.recover(args.phrase, name, args.parsed_addresses)
-        if others := [
-            m.name for m in self._device.members() if m.admin and m.id != self._device.id
-        ]:
+        if admins := [member.name for member in others(self._device) if member.admin]:
             caller.notes.append(
-                f"Also an admin: {', '.join(sorted(others))}. "
+                f"Also an admin: {', '.join(admins)}. "
                 "End one that is lost or stolen with `mesh key revoke NAME`."
             )
-        return self._control.status() if was_in_mesh else self._joined(caller)
+        return self._control.status() if was_in_mesh else await self._joined(caller)
 
-    def _joined(self, caller: Caller) -> NodeStatus:
+    async def _joined(self, caller: Caller) -> NodeStatus:
+        await until_any_is_online(self._device, [member.id for member in others(self._device)])
         self._mention_local_teams(caller)
         return self._control.status()
 

@@ -1,8 +1,7 @@
 """The other members: who they are, how they are reached, and the record of how they got in."""
 
-import asyncio
-
 from mcp_node.agents.caller import Caller
+from mcp_node.keys.presence import others, until_any_is_online
 from mcp_node.operations import Args, Result, operation
 from mcp_node.validation import Time
 from mesh.crypto import PublicKey
@@ -12,8 +11,6 @@ from mesh.membership.lookup import name_of, resolve
 from mesh.net import Address
 
 _NO_LINK = "its node is there, but no link came of it: see `mesh status` on both devices"
-_LINK_POLLS = 60
-_LINK_POLL_S = 0.05
 
 
 class Peer(Result):
@@ -75,8 +72,7 @@ class Peers:
     @operation(read_only=True)
     def list_peers(self, caller: Caller, args: Args) -> PeerList:
         """The other members."""
-        others = [member for member in self._device.members() if member.id != self._device.id]
-        return PeerList(peers=[self._peer(m) for m in sorted(others, key=lambda m: m.name)])
+        return PeerList(peers=[self._peer(member) for member in others(self._device)])
 
     @operation(read_only=True)
     async def ping_peer(self, caller: Caller, args: WhichPeer) -> Pong:
@@ -87,7 +83,7 @@ class Peers:
             for attempt in await self._device.network.probe(member.key)
         ]
         if any(attempt.error is None for attempt in attempts):
-            await self._wait_for_link(member)
+            await until_any_is_online(self._device, [member.id])
         try:
             seconds = await self._device.ping(member.id)
         except MeshError as error:
@@ -147,10 +143,3 @@ class Peers:
             via=next_hop.name if next_hop and next_hop.id != member.id else None,
             addresses=[str(address) for address in self._device.network.known(member.key)],
         )
-
-    async def _wait_for_link(self, member: Member) -> None:
-        """A probe that got through has started a dial, which takes a moment to become a link."""
-        for _ in range(_LINK_POLLS):
-            if self._device.online(member.id):
-                return
-            await asyncio.sleep(_LINK_POLL_S)

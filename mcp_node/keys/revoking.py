@@ -4,6 +4,7 @@ import asyncio
 
 from mcp_node.agents.caller import Caller
 from mcp_node.keys.consent import MayEndAdmin, names, outcome_of
+from mcp_node.keys.presence import others
 from mcp_node.operations import Result, operation
 from mesh.crypto import PublicKey
 from mesh.device import Device, Member
@@ -50,27 +51,28 @@ class Revoking:
             args.confirm(_consequence(name, key))
             self._admission.revoke(key)
 
-        others = [member for member in self._device.members() if member.id != self._device.id]
-        answers = await asyncio.gather(*(self._has_heard(member, key) for member in others))
-        heard = {member.name for member, yes in zip(others, answers, strict=True) if yes}
+        members = others(self._device)
+        answers = await asyncio.gather(*(self._has_heard(member, key) for member in members))
+        heard = {member.name for member, yes in zip(members, answers, strict=True) if yes}
         return Revoked(
             name=name,
             key=key.text,
             heard=sorted(heard),
-            not_heard=sorted({member.name for member in others} - heard),
+            not_heard=sorted({member.name for member in members} - heard),
             kept=names(settlement.kept),
             dropped=names(settlement.dropped),
         )
 
     def _target(self, roster: Roster, typed: str) -> PublicKey:
         # A recovered device often has the name of the lost admin, and must not be taken for it.
-        others = roster.members.keys() - {self._keyring.key}
-        if not matching(roster, typed, others) and matching(roster, typed, [self._keyring.key]):
-            check_not_last_admin(roster, self._keyring.key)
+        own = self._keyring.key
+        groups = [roster.members.keys() - {own}, {own}, set(roster.former_members())]
+        among = next((keys for keys in groups if matching(roster, typed, keys)), groups[0])
+        key = resolve(roster, typed, among)
+        if key == own:
+            check_not_last_admin(roster, own)
             raise MeshError("invalid_request", f"{typed} is this device. Use `mesh leave`.")
-        former = roster.former_members()
-        only_former = matching(roster, typed, former) and not matching(roster, typed, others)
-        return resolve(roster, typed, former if only_former else others)
+        return key
 
     def _revoke_admin(self, roster: Roster, key: PublicKey, args: Revocation) -> Settlement:
         if roster.is_ended_by_root(key) and args.keep is None and args.undo is None:

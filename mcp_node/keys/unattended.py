@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
 from mcp_node.agents.teams import Teams
+from mcp_node.background import Background
 from mcp_node.core import Problem
 from mcp_node.keys.joining import split_invite
 from mesh.device import Device
@@ -11,23 +13,32 @@ from mesh.errors import MeshError
 
 logger = logging.getLogger(__name__)
 
+_FIRST_ATTEMPT_S = 10.0
 _FIRST_RETRY_S = 1.0
 _LONGEST_RETRY_S = 30.0
 
 
 class UnattendedJoin:
-    def __init__(self, device: Device, teams: Teams, invite: str) -> None:
+    def __init__(self, device: Device, teams: Teams, background: Background, invite: str) -> None:
         self._device = device
         self._teams = teams
+        self._background = background
         self._invite = invite
+        self._tried = asyncio.Event()
         self._earlier_teams = set(teams.names())
         self._problem = ("joining", "Joining with MESH_INVITE.")
 
     def problems(self) -> list[Problem]:
         return [] if self._device.mesh else [self._problem]
 
-    async def run(self) -> None:
-        await self._device.membership.started.wait()
+    async def begin(self) -> None:
+        """Returns once the first attempt is over or slow, so that `mesh up` is usually joined."""
+        self._background.spawn(self._keep_trying())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_ATTEMPT_S):
+                await self._tried.wait()
+
+    async def _keep_trying(self) -> None:
         delay_s = _FIRST_RETRY_S
         while not self._device.mesh:
             try:
@@ -37,8 +48,10 @@ class UnattendedJoin:
                 logger.warning("%s", self._problem[1])
                 if error.code not in ("unreachable", "storage_unavailable"):
                     return
-                await asyncio.sleep(delay_s)
-                delay_s = min(2 * delay_s, _LONGEST_RETRY_S)
+            finally:
+                self._tried.set()
+            await asyncio.sleep(delay_s)
+            delay_s = min(2 * delay_s, _LONGEST_RETRY_S)
 
     async def _join(self) -> None:
         code, addresses = split_invite(self._invite)

@@ -4,6 +4,8 @@ A signature covers `"teammesh/1/" + label + NUL + mesh id + payload`. So one mad
 or in one mesh, is worthless for any other.
 """
 
+import re
+from functools import lru_cache
 from typing import Self
 
 import nacl.bindings
@@ -15,6 +17,11 @@ from mesh.errors import MeshError, PeerError
 
 KEY_BYTES = 32
 SIGNATURE_BYTES = 64
+
+_FINGERPRINT = re.compile(r"[a-z2-7]{25}")
+
+# The same few keys are turned into text on every call that a node serves.
+_text = lru_cache(maxsize=4096)(to_checked_text)
 
 
 class PublicKey(bytes):
@@ -41,7 +48,7 @@ class PublicKey(bytes):
 
     @property
     def text(self) -> str:
-        return to_checked_text(self)
+        return _text(self)
 
     @property
     def fingerprint(self) -> str:
@@ -51,8 +58,15 @@ class PublicKey(bytes):
 
     def matches(self, typed: str) -> bool:
         """Whether `typed` is this whole key or its whole fingerprint. A prefix is not enough."""
-        compact = "".join(typed.replace("-", " ").split()).lower()
-        return compact in (self.text, self.fingerprint.replace("-", ""))
+        return _compact(typed) in (self.text, _compact(self.fingerprint))
+
+    @classmethod
+    def is_key_or_fingerprint(cls, typed: str) -> bool:
+        try:
+            cls.parse(typed)
+        except MeshError:
+            return _FINGERPRINT.fullmatch(_compact(typed)) is not None
+        return True
 
     def verify(self, label: str, mesh: bytes, payload: bytes, signature: bytes) -> None:
         """Raises `PeerError("bad_signature")` unless this key signed exactly that."""
@@ -86,6 +100,10 @@ class SigningKey:
         """A detached signature of `payload`, for the purpose `label` in the mesh with that id."""
         signed = nacl.bindings.crypto_sign(_signed(label, mesh, payload), self._secret)
         return signed[:SIGNATURE_BYTES]
+
+
+def _compact(typed: str) -> str:
+    return "".join(typed.replace("-", " ").split()).lower()
 
 
 def _signed(label: str, mesh: bytes, payload: bytes) -> bytes:

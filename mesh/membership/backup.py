@@ -11,6 +11,7 @@ from mesh.files import write_private
 from mesh.membership import files
 from mesh.membership.keyring import Identity, StoredRoster
 from mesh.membership.limits import MAX_BACKUP_BYTES
+from mesh.roster import Roster
 
 _MAGIC = b"teammesh backup "
 _HEADER = _MAGIC + b"1\n"
@@ -21,9 +22,12 @@ class Backup(files.Stored):
     roster: StoredRoster | None
     addresses: dict[str, list[str]]
 
+    def verified_roster(self) -> Roster | None:
+        return self.roster.verified() if self.roster else None
+
     def write(self, path: Path, passphrase: str) -> None:
         """Slow on purpose, like `read`: call it off the event loop."""
-        if path.exists() and not _start_of(path, len(_MAGIC)).startswith(_MAGIC):
+        if path.exists() and _start_of(path, len(_MAGIC)) not in (_MAGIC, b""):
             raise MeshError(
                 "invalid_request", f"{path} exists and is not a backup. Choose another file."
             )

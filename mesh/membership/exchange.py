@@ -30,7 +30,6 @@ class Exchange:
         self._admission = admission
         self._peers: dict[Link, _Peer] = {}
         self._turned_away = asyncio.Event()
-        self.has_linked = asyncio.Event()
         keyring.changed.connect(lambda before, after: self._enforce(after))
         admission.knocked.connect(self._pass_on)
 
@@ -41,7 +40,6 @@ class Exchange:
         self._enforce_on(link, self._keyring.joined_roster)
         for knock in self._admission.waiting():
             link.send(frames.encode(KnockHeard(knock.raw)))
-        self.has_linked.set()
 
     def received(self, link: Link, data: bytes) -> None:
         peer = self._peers.get(link)
@@ -76,7 +74,8 @@ class Exchange:
         if self._open_peers():
             self.push(roster)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._turned_away.wait(), FAREWELL_S)
+                async with asyncio.timeout(FAREWELL_S):
+                    await self._turned_away.wait()
         return self._turned_away.is_set()
 
     def _enforce(self, roster: Roster) -> None:

@@ -57,14 +57,17 @@ _OTHER_REFUSAL = (
 class Contact:
     """A device that says it is in some mesh. Only a roster that it hands over proves anything."""
 
-    key: str
     addresses: tuple[Address, ...]
+    key: str | None = None
+    """Set where only one device will do."""
 
 
 @dataclass(frozen=True)
 class Welcome:
     roster: Roster
     contact: str
+    """The key of the member that handed it over."""
+    address: Address
 
 
 class Joiner:
@@ -74,7 +77,7 @@ class Joiner:
 
     async def by_invite(self, code: InviteCode, name: str, addresses: Sequence[Address]) -> Welcome:
         # The dial checks the issuer's key, so nobody else sees the secret.
-        issuer = Contact(code.issuer.text, tuple(addresses))
+        issuer = Contact(tuple(addresses), code.issuer.text)
         return await self._ask(issuer, Hello(invite_secret=code.secret, name=name))
 
     async def by_knock(
@@ -108,9 +111,7 @@ class Joiner:
         answers = asyncio.gather(*map(self._mesh_at, asked), return_exceptions=True)
         for sighting in [] if addresses else await self._network.nearby():
             with suppress(MeshError):
-                found[PublicKey.parse(sighting.mesh)].append(
-                    Contact(sighting.key, sighting.addresses)
-                )
+                found[PublicKey.parse(sighting.mesh)].append(Contact(sighting.addresses))
         failures = []
         for answer in await answers:
             if isinstance(answer, BaseException):
@@ -124,6 +125,12 @@ class Joiner:
     async def find(
         self, id_or_fingerprint: str, addresses: Sequence[Address]
     ) -> tuple[PublicKey, list[Contact]]:
+        if not PublicKey.is_key_or_fingerprint(id_or_fingerprint):
+            raise MeshError(
+                "invalid_key",
+                "That is not a mesh's id or fingerprint, or it was cut or mistyped. "
+                "Copy it whole from `mesh key show` on a member.",
+            )
         meshes = await self.meshes(addresses)
         for mesh, contacts in meshes.items():
             if mesh.matches(id_or_fingerprint):
@@ -145,9 +152,11 @@ class Joiner:
         async with self._network.dial(None, [address]) as link:
             link.send(frames.encode(Hello()))
             with suppress(LinkClosed, PeerError, TimeoutError):
-                match frames.decode(await asyncio.wait_for(link.receive(), GREETING_TIMEOUT_S)):
+                async with asyncio.timeout(GREETING_TIMEOUT_S):
+                    answer = await link.receive()
+                match frames.decode(answer):
                     case frames.Refusal(mesh=mesh):
-                        return PublicKey(mesh), Contact(link.key, (address,))
+                        return PublicKey(mesh), Contact((address,))
         if link.key == self._key.public.text:
             raise MeshError("unreachable", f"{address} is this device. Give a teammate's address.")
         raise MeshError(*_OTHER_REFUSAL)
@@ -172,12 +181,13 @@ class Joiner:
         try:
             async with self._network.dial(contact.key, contact.addresses) as link:
                 link.send(frames.encode(hello))
-                mesh, raws = await asyncio.wait_for(receive_statements(link), GREETING_TIMEOUT_S)
+                async with asyncio.timeout(GREETING_TIMEOUT_S):
+                    mesh, raws = await receive_statements(link)
         except Refused as refused:
             if refused.refusal.reason == "name_in_use":
                 raise name_in_use(hello.name, "--device") from None
             if refused.refusal.reason == "knocked":
-                raise awaiting_approval(self._key.public) from None
+                raise awaiting_approval(self._key.public, "Then run this command again.") from None
             raise MeshError(*_REFUSALS.get(refused.refusal.reason, _OTHER_REFUSAL)) from None
         except (LinkClosed, PeerError, TimeoutError):
             raise MeshError(
@@ -186,4 +196,4 @@ class Joiner:
         roster = Roster(PublicKey(hello.mesh or mesh)).merged(raws)
         if self._key.public not in roster.members:
             raise MeshError(*_OTHER_REFUSAL)
-        return Welcome(roster, contact.key)
+        return Welcome(roster, link.key, link.address)

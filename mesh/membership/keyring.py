@@ -15,6 +15,7 @@ from pydantic import Field
 from mesh.crypto import KEY_BYTES, PublicKey, SigningKey
 from mesh.errors import MeshError, PeerError
 from mesh.membership import files
+from mesh.membership.limits import NEXT_KEYS_KEPT
 from mesh.membership.lookup import explain_exit, name_of
 from mesh.roster import DeviceId, Kind, Member, Roster, Statement
 from mesh.roster.statements import Line
@@ -28,7 +29,7 @@ KeyBytes = Annotated[bytes, Field(min_length=KEY_BYTES, max_length=KEY_BYTES)]
 class Identity(files.Stored):
     seed: KeyBytes
     mesh: KeyBytes | None = None
-    next_seed: KeyBytes | None = None  # a replacement that an admin may yet approve
+    next_seeds: tuple[KeyBytes, ...] = ()  # replacements that an admin may yet approve
     has_joined: bool = False
 
 
@@ -57,8 +58,7 @@ class Keyring:
 
         self.identity = self._load_identity()
         self.roster = self._load_roster()
-        if self.roster and self._is_replaced(self.roster):
-            self._take_next_key(self.roster)
+        if self.roster and self._take_next_key(self.roster):
             self.roster = self._load_roster()
         self.signing_key = SigningKey(self.identity.seed)
         self.key = self.signing_key.public
@@ -112,11 +112,12 @@ class Keyring:
         """The name that the mesh bound to this key, even if the device is out."""
         return name_of(self.roster, self.key) if self.roster else None
 
-    def next_key(self) -> SigningKey:
-        """The key that replaces this one once it is admitted. It is on disk before anyone asks."""
-        seed = self.identity.next_seed or SigningKey.generate().seed
-        self._save_identity(self.identity.model_copy(update={"next_seed": seed}))
-        return SigningKey(seed)
+    def new_next_key(self) -> SigningKey:
+        """A key that replaces this one once it is admitted. It is on disk before anyone asks."""
+        key = SigningKey.generate()
+        seeds = (*self.identity.next_seeds, key.seed)[-NEXT_KEYS_KEPT:]
+        self._save_identity(self.identity.model_copy(update={"next_seeds": seeds}))
+        return key
 
     def commit(self, roster: Roster) -> None:
         """Puts `roster` in force once it is on disk, or raises and changes nothing."""
@@ -127,8 +128,7 @@ class Keyring:
         if self.identity.mesh != roster.mesh:
             joined = {"mesh": roster.mesh, "has_joined": True}
             self._save_identity(self.identity.model_copy(update=joined))
-        if self._is_replaced(roster):
-            self._take_next_key(roster)
+        if self._take_next_key(roster):
             self._retire()
         else:
             self._enforce(roster)
@@ -167,17 +167,18 @@ class Keyring:
         self._retired.set()
         self.identity_changed.emit()
 
-    def _is_replaced(self, roster: Roster) -> bool:
-        seed = self.identity.next_seed
-        return seed is not None and SigningKey(seed).public in roster.members
-
-    def _take_next_key(self, roster: Roster) -> None:
+    def _take_next_key(self, roster: Roster) -> bool:
+        """If `roster` admits a next key, makes that the identity on disk."""
+        seeds = self.identity.next_seeds
+        seed = next((each for each in seeds if SigningKey(each).public in roster.members), None)
+        if seed is None:
+            return False
         # The old key leaves in its own name, so that it stays out whatever becomes of the admin.
         old = SigningKey(self.identity.seed)
         leave = Statement.sign(old, roster.mesh, Kind.LEAVE, old.public, now=time.time())
         files.save(self._roster_path, StoredRoster.of(roster.merged([leave.raw])))
-        taken = {"seed": self.identity.next_seed, "next_seed": None}
-        self._save_identity(self.identity.model_copy(update=taken))
+        self._save_identity(self.identity.model_copy(update={"seed": seed, "next_seeds": ()}))
+        return True
 
     def _save_identity(self, identity: Identity) -> None:
         files.save(self._identity_path, identity)

@@ -53,11 +53,11 @@ class Knock:
         return not old.admin and (admission.name, admission.line) == (self.name, self.line[:-1])
 
 
-def awaiting_approval(key: PublicKey) -> MeshError:
+def awaiting_approval(key: PublicKey, afterwards: str) -> MeshError:
     command = f"mesh approve {key.fingerprint}"
     return MeshError(
         "awaiting_approval",
-        f"No admin has approved this yet. Ask one to run `{command}`, and run this command again.",
+        f"No admin has approved this yet. Ask one to run `{command}`. {afterwards}",
         command=command,
         fingerprint=key.fingerprint,
     )

@@ -15,6 +15,9 @@ KNOCK_LIFETIME_S = 600.0
 # A device that keeps knocking is announced to the other members no more often than this.
 KNOCK_RELAY_INTERVAL_S = 10.0
 
+# The keys of replacements that nobody approved are kept for a while, in case somebody still does.
+NEXT_KEYS_KEPT = 16
+
 MAX_OPEN_INVITES = 100
 # Closed invites are remembered so that a late joiner is told what became of its code.
 CLOSED_INVITES_KEPT = 100
@@ -22,8 +25,7 @@ CLOSED_INVITES_KEPT = 100
 # A device that waits for approval asks this often, and asks this many members at once.
 KNOCK_INTERVAL_S = 1.0
 MAX_CONTACTS = 8
-# How long a join waits for its first lasting link, and a leave for a sign that it was heard.
-FIRST_LINK_S = 5.0
+# How long a device that leaves waits for a sign that it was heard.
 FAREWELL_S = 5.0
 
 # Several times the backup of the largest roster that a link will carry.

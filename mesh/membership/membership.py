@@ -14,7 +14,7 @@ from mesh.membership.greeting import Greeting
 from mesh.membership.invites import InviteCode
 from mesh.membership.joining import Joiner, Welcome
 from mesh.membership.keyring import Keyring
-from mesh.membership.limits import FIRST_LINK_S, GREETING_TIMEOUT_S
+from mesh.membership.limits import GREETING_TIMEOUT_S
 from mesh.membership.lookup import explain_exit
 from mesh.membership.root import by_root, founded, root_for, with_admin
 from mesh.membership.succession import Succession
@@ -41,7 +41,7 @@ class Membership:
         self._exchange = Exchange(self.keyring, self.admission)
         self.succession = Succession(self.keyring, self.admission, self._exchange)
         self._wanted: frozenset[str] | None = None
-        self.started = asyncio.Event()
+        self._started = False
         self._entering = asyncio.Lock()
         self.changed.connect(lambda before, after: self._steer_dialling())
 
@@ -74,14 +74,13 @@ class Membership:
 
     async def start(self, network: Network) -> None:
         """Starts `network` now or, in no mesh, once this device is in one."""
-        self.network = network
-        self.started.set()
+        self.network, self._started = network, True
         if self.roster:
             self._steer_dialling()
             await network.start(self.roster.mesh.text)
 
     async def close(self) -> None:
-        if self.started.is_set():
+        if self._started:
             await self.network.stop()
         self.keyring.retry_saving()
 
@@ -107,7 +106,7 @@ class Membership:
         self._steer_dialling()
 
     def _steer_dialling(self) -> None:
-        if (roster := self.roster) and self.started.is_set():
+        if (roster := self.roster) and self._started:
             members = {member.key for member in roster.members.values()}
             if self.me is None:
                 # Anyone whom a thief locked out with this device may come to hold the root's word.
@@ -153,10 +152,11 @@ class Membership:
         if self.roster:
             roster = with_admin(self.roster, root_for(self.roster, phrase), self.key)
             self.keyring.commit(roster)
-            if addresses:
-                _, contacts = await self.joiner.find(roster.mesh.text, addresses)
-                for contact in contacts:
-                    self.network.reach(contact.key)
+            for address in addresses:
+                # The dial finds out whose address it is. The appointment stands either way.
+                with suppress(MeshError):
+                    async with self.network.dial(None, [address]) as link:
+                        self._link_to(link.key, address)
             return
         root = root_of(phrase)
         appointment = by_root(root, Kind.APPOINT, self.key, checked_name(name, "device"))
@@ -173,9 +173,11 @@ class Membership:
 
     async def _accept(self, welcome: Welcome) -> None:
         await self._enter(welcome.roster)
-        self.network.reach(welcome.contact)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._exchange.has_linked.wait(), FIRST_LINK_S)
+        self._link_to(welcome.contact, welcome.address)
+
+    def _link_to(self, key: str, address: Address) -> None:
+        self.network.learn(key, [address], "user")
+        self.network.reach(key)
 
     async def _enter(self, roster: Roster) -> None:
         async with self._entering:

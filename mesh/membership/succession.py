@@ -21,6 +21,7 @@ class Succession:
         self._keyring = keyring
         self._admission = admission
         self._exchange = exchange
+        self._asked = b""
 
     async def leave(self, as_admin: tuple[SigningKey, Settlement] | None = None) -> bool:
         """Destroys this key for a new one in no mesh. Returns whether any member heard of it."""
@@ -38,18 +39,27 @@ class Succession:
         return heard
 
     async def replace_member(self, timeout_s: float) -> PublicKey:
-        """Asks the admins to admit the next key. Their approval takes effect whenever it comes."""
+        """Asks the admins to admit a next key. Their approval takes effect whenever it comes."""
         keyring = self._keyring
-        new, name, line = self._next_in_line()
-        knock = Knock.sign(new, keyring.joined_roster.mesh, name, line)
+        # A key that has lain on disk for long may have leaked along with the one it is to replace.
+        asked = [knock for knock in self._admission.waiting() if knock.raw == self._asked]
+        if asked:
+            knock = asked[0]
+        else:
+            new, name, line = self._next_in_line()
+            knock = Knock.sign(new, keyring.joined_roster.mesh, name, line)
+            self._asked = knock.raw
         deadline = time.monotonic() + timeout_s
-        while not keyring.retired:
+        while not keyring.retired and knock.can_be_approved(keyring.member_roster):
             self._admission.hear(knock)
-            if time.monotonic() >= deadline or keyring.me is None:
-                raise awaiting_approval(new.public)
+            if time.monotonic() >= deadline:
+                raise awaiting_approval(knock.key, "The key is then replaced by itself.")
             with suppress(TimeoutError):
-                await asyncio.wait_for(keyring.wait_retired(), KNOCK_INTERVAL_S)
-        return new.public
+                async with asyncio.timeout(KNOCK_INTERVAL_S):
+                    await keyring.wait_retired()
+        if not keyring.retired:
+            raise MeshError("cancelled", "This device's standing changed meanwhile. Try again.")
+        return knock.key
 
     def replace_admin(self, root: SigningKey, settlement: Settlement) -> PublicKey:
         new, name, line = self._next_in_line()
@@ -71,11 +81,8 @@ class Succession:
     def restore(self, identity: Identity, roster: Roster | None) -> None:
         self.check_restorable(identity)
         keyring, present = self._keyring, self._keyring.roster
-        if identity.seed == keyring.identity.seed and present:
-            identity, roster = (
-                keyring.identity,
-                roster if roster and roster.mesh == present.mesh else present,
-            )
+        if present and identity.seed == keyring.identity.seed and identity.mesh != present.mesh:
+            identity, roster = keyring.identity, present  # The backup is from before it joined.
         if roster and present and roster.mesh == present.mesh:
             # An old backup must not bring back a device that was revoked since.
             roster = Roster(roster.mesh, (roster.statements | present.statements).values())
@@ -90,6 +97,6 @@ class Succession:
                 "too_many_replacements",
                 f"A device can replace its key {MAX_LINE} times. Leave, and join as a new device.",
             )
-        new = keyring.next_key()
+        new = keyring.new_next_key()
         handover = Handover.sign(keyring.signing_key, roster.mesh, new.public)
         return new, admission.name, (*admission.line, handover)

@@ -8,7 +8,7 @@ from mcp_node.cli.dialogue import PHRASE, across_restart, converse
 from mcp_node.cli.output import clock, fields, say, table, warn
 
 _WHICH = arg("device", metavar="NAME", help="its name, fingerprint or key")
-_FILE = arg("file", type=os.path.abspath, metavar="FILE")
+_FILE = arg("file", type=os.path.abspath, metavar="FILE", help="the backup file")
 _ADMIN_POWERS = "It can then admit and revoke others, until the recovery phrase ends its key."
 
 
@@ -82,6 +82,7 @@ def key_replace(cli: Cli, args: Namespace) -> Json:
     "key appoint",
     "Make a member an admin, with the recovery phrase",
     _WHICH,
+    example="mesh key appoint desktop",
     show=lambda admin: say(f"{admin['name']} is an admin."),
 )
 def key_appoint(cli: Cli, args: Namespace) -> Json:
@@ -143,6 +144,7 @@ def backup(cli: Cli, args: Namespace) -> Json:
     "restore",
     "Become the device in a backup",
     _FILE,
+    example="mesh restore /media/usb/laptop.meshbackup",
     show=lambda backup: say(f"Restored {backup['device'] or 'the key'} from {backup['path']}."),
 )
 def restore(cli: Cli, args: Namespace) -> Json:

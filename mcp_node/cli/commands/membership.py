@@ -188,8 +188,9 @@ def show_approvals(result: Json) -> None:
 @command(
     "approve",
     "List the devices that ask to join, or admit one",
-    arg("key", nargs="?", metavar="KEY-OR-FINGERPRINT"),
+    arg("key", nargs="?", metavar="KEY-OR-FINGERPRINT", help="whole, from its owner"),
     arg("--name", help="admit it under another name than it asked for"),
+    example="mesh approve xzswd-llujc-ou2dv-cexll-jueah",
     show=show_approvals,
 )
 def approve(cli: Cli, args: Namespace) -> Json:

@@ -3,7 +3,7 @@
 from mcp_node.cli.command import Cli, Json, Namespace, arg, command
 from mcp_node.cli.output import presence, say, table
 
-_PEER = arg("device", metavar="NAME")
+_PEER = arg("device", metavar="NAME", help="a member, from `mesh peer list`")
 
 
 def show_peers(result: Json) -> None:
@@ -53,7 +53,13 @@ def show_pong(pong: Json) -> None:
     table(("address", "source", "result"), rows, empty="No address is known for it.")
 
 
-@command("peer ping", "Time a call to a member, and try its addresses", _PEER, show=show_pong)
+@command(
+    "peer ping",
+    "Time a call to a member, and try its addresses",
+    _PEER,
+    example="mesh peer ping build-box",
+    show=show_pong,
+)
 def peer_ping(cli: Cli, args: Namespace) -> Json:
     return cli.call("ping_peer", device=args.device)
 
@@ -62,7 +68,7 @@ def peer_ping(cli: Cli, args: Namespace) -> Json:
     "peer address",
     "Tell this device where a member is",
     _PEER,
-    arg("address", metavar="HOST:PORT"),
+    arg("address", metavar="HOST:PORT", help="an IP address or DNS name, and its peer port"),
     example="mesh peer address build-box build-box.example.ts.net:9101",
     show=lambda peer: say(f"{peer['name']} will be tried at {', '.join(peer['addresses'])}."),
 )
