@@ -16,6 +16,14 @@ from mesh.errors import MeshError
 _TIMEOUT_S = 5
 
 
+def run_as_installed(words: list[str]) -> int | None:
+    """The exit status if `words` are `hook HOST` as an install writes it. This skips argparse."""
+    match words:
+        case ["hook", host, *options] if host in hosts.NAMES and options in ([], ["--project"]):
+            return run_hook(host, project=bool(options))
+    return None
+
+
 def run_hook(host: str, *, project: bool) -> int:
     """Returns the exit status."""
     facet = hosts.facet(host, "hooks")

@@ -8,10 +8,14 @@ next to nothing.
 """
 
 import importlib
-import importlib.util
+from collections.abc import Callable, Mapping
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from mesh.errors import MeshError
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 NAMES = ("claude-code", "codex", "opencode", "kimi-code", "cursor", "gemini")
 
@@ -32,7 +36,12 @@ def package(host: str) -> ModuleType:
 def facet(host: str, name: str) -> ModuleType | None:
     """The host's module `name`, such as `transcripts`, or None if it lacks that facet."""
     module = f"{package(host).__name__}.{name}"
-    return importlib.import_module(module) if importlib.util.find_spec(module) else None
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module:
+            raise
+        return None
 
 
 def facets(name: str) -> dict[str, ModuleType]:
@@ -43,3 +52,17 @@ def facets(name: str) -> dict[str, ModuleType]:
 def host_of_client(client: str) -> str | None:
     """The host that gives this name in the MCP handshake."""
     return next((host for host in NAMES if client.lower().startswith(package(host).CLIENT)), None)
+
+
+def settings_folder(
+    default: str, variable: str = "", inside: str = ""
+) -> Callable[[Mapping[str, str]], "Path"]:
+    """A package's `folder`: `default` in the user's home, or `inside` where `variable` points."""
+
+    def folder(environ: Mapping[str, str]) -> "Path":
+        from pathlib import Path
+
+        moved = environ.get(variable)
+        return Path(moved, inside) if moved else Path(environ["HOME"], default)
+
+    return folder

@@ -29,7 +29,7 @@ import psutil
 from mcp_node import hosts
 from mcp_node.hosts.codex.wiring import listed_hooks
 from tests.support.model import DEADLINE_S, Model
-from tests.support.programs import FOLDER, PROGRAMS
+from tests.support.programs import FOLDER, PROGRAMS, SCRIPTS
 
 MAIN_HOSTS = ("claude-code", "codex", "opencode")
 API_KEY = "sk-ant-dummy-0000000000000000000000000000"
@@ -194,8 +194,8 @@ class Desk:
         }
 
     def _add_programs(self):
-        for name, program in PROGRAMS.items():
-            script = f'#!/bin/sh\nexec {shlex.join([*self.enter, str(program)])} "$@"\n'
+        for name, command in ({name: [path] for name, path in PROGRAMS.items()} | SCRIPTS).items():
+            script = f'#!/bin/sh\nexec {shlex.join([*self.enter, *map(str, command)])} "$@"\n'
             self._write(self.root / "bin" / name, script).chmod(0o755)
         (self.root / "bin/mesh").symlink_to(Path(sys.executable).with_name("mesh"))
         self._write(self.root / "tmux.conf", "set -g escape-time 0\nset -g exit-empty off\n")

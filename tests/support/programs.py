@@ -1,7 +1,8 @@
 """The real agent programs, pinned in tests/package.json: `python -m tests.support.programs`.
 
 They take more than a gigabyte, so they go in a cache that all checkouts share, in a folder named
-for the pins. No package's install script is run.
+for the pins. No package's install script is run. Kimi Code and the conformance suite need Node.js
+24; where the machine's is older, one is taken from conda-forge with `micromamba`.
 """
 
 import hashlib
@@ -23,9 +24,9 @@ PROGRAMS = {
     "codex": FOLDER / "node_modules/.bin/codex",
     "opencode": FOLDER / f"node_modules/opencode-{_PLATFORM}/bin/opencode",
     "gemini": FOLDER / "node_modules/.bin/gemini",
-    "kimi": FOLDER / "node_modules/.bin/kimi",
 }
-CONFORMANCE = FOLDER / "node_modules/.bin/conformance"
+NODE = CACHE / "node24/bin/node"
+SCRIPTS = {name: [NODE, FOLDER / "node_modules/.bin" / name] for name in ("kimi", "conformance")}
 
 
 def missing():
@@ -35,7 +36,24 @@ def missing():
     for tool in ("node", "tmux", "git", "ip", "unshare", "nsenter"):
         if not shutil.which(tool):
             return f"the program `{tool}`"
-    return None if FOLDER.exists() else "the agent programs: python -m tests.support.programs"
+    if not (FOLDER.exists() and NODE.exists()):
+        return "the agent programs: python -m tests.support.programs"
+    return None
+
+
+def install_node():
+    if NODE.exists():
+        return
+    version = subprocess.check_output(["node", "--version"], text=True)
+    if tuple(map(int, version.lstrip("v").split(".")[:2])) >= (24, 15):
+        NODE.parent.mkdir(parents=True, exist_ok=True)
+        NODE.unlink(missing_ok=True)
+        NODE.symlink_to(shutil.which("node"))
+    elif shutil.which("micromamba"):
+        options = ["--yes", "--quiet", "--prefix", NODE.parents[1], "--channel", "conda-forge"]
+        subprocess.run(["micromamba", "create", *options, "nodejs>=24.15"], check=True)
+    else:
+        sys.exit("Install Node.js 24.15 or newer, or micromamba, and run this again.")
 
 
 def install():
@@ -54,4 +72,5 @@ def install():
 
 if __name__ == "__main__":
     install()
+    install_node()
     print(FOLDER)

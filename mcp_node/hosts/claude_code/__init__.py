@@ -1,12 +1,9 @@
 """Claude Code, by Anthropic."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from mcp_node.hosts import settings_folder
 
 TITLE = "Claude Code"
 PROGRAM = "claude"
 CLIENT = "claude-code"
 
-
-def folder(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get("CLAUDE_CONFIG_DIR") or Path(environ["HOME"], ".claude"))
+folder = settings_folder(".claude", "CLAUDE_CONFIG_DIR")

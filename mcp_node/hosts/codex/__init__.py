@@ -1,12 +1,9 @@
 """Codex, by OpenAI."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from mcp_node.hosts import settings_folder
 
 TITLE = "Codex"
 PROGRAM = "codex"
 CLIENT = "codex"
 
-
-def folder(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get("CODEX_HOME") or Path(environ["HOME"], ".codex"))
+folder = settings_folder(".codex", "CODEX_HOME")

@@ -1,12 +1,9 @@
 """Cursor: the editor and its command-line agent."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from mcp_node.hosts import settings_folder
 
 TITLE = "Cursor"
 PROGRAM = "cursor-agent"
 CLIENT = "cursor"
 
-
-def folder(environ: Mapping[str, str]) -> Path:
-    return Path(environ["HOME"], ".cursor")
+folder = settings_folder(".cursor")

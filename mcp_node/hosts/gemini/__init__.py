@@ -1,12 +1,9 @@
 """Gemini CLI, by Google."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from mcp_node.hosts import settings_folder
 
 TITLE = "Gemini CLI"
 PROGRAM = "gemini"
 CLIENT = "gemini"
 
-
-def folder(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get("GEMINI_CLI_HOME") or environ["HOME"], ".gemini")
+folder = settings_folder(".gemini", "GEMINI_CLI_HOME", ".gemini")

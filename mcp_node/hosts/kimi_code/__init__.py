@@ -1,12 +1,9 @@
 """Kimi Code, by Moonshot AI."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from mcp_node.hosts import settings_folder
 
 TITLE = "Kimi Code"
 PROGRAM = "kimi"
 CLIENT = "kimi"
 
-
-def folder(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get("KIMI_CODE_HOME") or Path(environ["HOME"], ".kimi-code"))
+folder = settings_folder(".kimi-code", "KIMI_CODE_HOME")

@@ -1,12 +1,9 @@
 """opencode."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from mcp_node.hosts import settings_folder
 
 TITLE = "opencode"
 PROGRAM = "opencode"
 CLIENT = "opencode"
 
-
-def folder(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get("XDG_CONFIG_HOME") or Path(environ["HOME"], ".config"), "opencode")
+folder = settings_folder(".config/opencode", "XDG_CONFIG_HOME", "opencode")
