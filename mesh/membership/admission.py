@@ -52,9 +52,11 @@ class Admission:
             )
         if roster.named(name):
             raise name_in_use(name, "--name")
-        # A device whose admin was ended comes back as itself.
+        # A device whose admin was ended comes back as itself, but never in a member's place.
         earlier = roster.admission(key)
-        return self._admit(key, name, earlier.line if earlier else ())
+        if earlier and roster.members.keys().isdisjoint(earlier.former_keys):
+            return self._admit(key, name, earlier.line)
+        return self._admit(key, name, ())
 
     def revoke(self, key: PublicKey) -> None:
         self.as_admin()

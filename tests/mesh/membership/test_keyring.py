@@ -4,9 +4,10 @@ import stat
 import pytest
 
 from mesh.errors import MeshError
+from mesh.membership.admission import Admission
 from mesh.membership.keyring import Keyring
 from mesh.roster import Handover, Kind, Statement
-from tests.support.rosters import MESH, admit, appoint, key, revoke, roster_of, secret
+from tests.support.rosters import MESH, admit, appoint, key, leave, revoke, roster_of, secret
 
 
 @pytest.fixture
@@ -80,3 +81,12 @@ def test_a_late_approval_of_an_earlier_request_still_replaces_the_key(keyring, t
     assert (replaced.key, replaced.id) == (earlier.public, keyring.id)
     assert keyring.identity.seed.hex() not in (tmp_path / "identity.json").read_text()
     assert replaced.roster.merged([revoke("root", "a").raw]).is_final(keyring.key)
+
+
+@pytest.mark.parametrize(("then", "first_key"), [([leave("b")], "b"), ([], "b2")])
+def test_an_orphan_gets_its_id_back_only_if_its_old_key_is_gone(tmp_path, then, first_key):
+    keyring = Keyring(tmp_path)
+    mine = Statement.sign(secret("root"), MESH, Kind.APPOINT, keyring.key, "me")
+    voided = (appoint("a"), admit("a", "b2", "b", replacing=["b"]), revoke("root", "a"))
+    keyring.commit(roster_of(mine, admit("root", "b"), *voided, *then))
+    assert Admission(tmp_path, keyring).add(key("b2"), "back").id == key(first_key).text
