@@ -114,7 +114,7 @@ class Engine:
             member = self.local.roster.member(neighbour.id)
             if member and abs(neighbour.skew_s) > limits.MAX_SKEW_S:
                 days = neighbour.skew_s / limits.DAY_S
-                gap = f"{abs(days):.0f} days {'ahead of' if days > 0 else 'behind'}"
+                gap = f"{abs(days):.1f} days {'ahead of' if days > 0 else 'behind'}"
                 found.append(("clock_skew", _SKEWED.format(name=member.name, gap=gap)))
         return found
 

@@ -108,6 +108,9 @@ RECEIPT_DELAY_S = 0.02
 """Messages within this time share one disk sync and one signed receipt."""
 PROMPT_RECEIPT_S = 3
 """With no receipt by then, a message goes to carriers."""
+SLOW_LINK_BYTES_PER_S = 128 * KIB
+"""Receipts are given as much longer as the queue would take at this rate, so that a slow link is
+not filled with second copies."""
 RESEND_S = 5
 MAX_RESEND_S = 60
 ORDER_WAIT_S = 5

@@ -88,12 +88,13 @@ class Courier:
     def _watch(self, queue: Queue) -> None:
         now = self._local.clock.uptime()
         oldest = next(iter(queue.flying.values()), None)
-        if oldest and now >= oldest.sent_at + limits.PROMPT_RECEIPT_S:
+        prompt_s = limits.PROMPT_RECEIPT_S + queue.transfer_s
+        if oldest and now >= oldest.sent_at + prompt_s:
             queue.stalled = True
             queue.recall(list(queue.flying.values()))
             self._be_patient(queue, queue.resend_s)
         elif oldest:
-            self._watchers[queue.recipient].within(oldest.sent_at + limits.PROMPT_RECEIPT_S - now)
+            self._watchers[queue.recipient].within(oldest.sent_at + prompt_s - now)
         if now < queue.resend_at:
             self._watchers[queue.recipient].within(queue.resend_at - now)
         elif (queue.parked or queue.stalled) and self._routes.next_hop(queue.recipient):
@@ -103,7 +104,8 @@ class Courier:
         self.wake(queue)
 
     def _be_patient(self, queue: Queue, seconds: float) -> None:
-        queue.resend_s, queue.resend_at = seconds, self._local.clock.uptime() + seconds
+        queue.resend_s = seconds
+        queue.resend_at = self._local.clock.uptime() + seconds + queue.transfer_s
         self._watchers[queue.recipient].within(seconds)
 
     # Acting

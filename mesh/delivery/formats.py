@@ -48,6 +48,7 @@ class Receipt(NamedTuple):
     """Signed and not sealed, so that carriers can read it."""
 
     boot: Boot
+    edition: Count  # the counter of its author's profile at the time
     serial: Count
     outcomes: tuple[tuple[MessageId, Reason | None], ...]  # a reason if it was refused
 

@@ -22,7 +22,11 @@ from mesh.signals import Signal
 _SCHEMA = [
     """
     CREATE TABLE last_receipts (
-        device TEXT, boot BLOB, serial INTEGER NOT NULL, PRIMARY KEY (device, boot)
+        device TEXT,
+        boot BLOB,
+        serial INTEGER NOT NULL,
+        edition INTEGER NOT NULL,
+        PRIMARY KEY (device, boot)
     ) WITHOUT ROWID
     """
 ]
@@ -82,6 +86,12 @@ class Profiles:
             with self._local.storage.transaction():
                 self._local.note("boots", self._boots)
                 self._replica.publish(Kind.PROFILE, "", pack(profile))
+            # Editions must not go back in a power cut, even if the clock does.
+            self._local.storage.when_synced(lambda: None)
+
+    def edition(self) -> int:
+        entry = self._replica.table.get(Kind.PROFILE, "", self._local.id)
+        return entry.signed.body.counter if entry else 0
 
     def next_serial(self) -> int:
         serial: int = self._local.recall("serial", 0) + 1
@@ -98,28 +108,30 @@ class Profiles:
             return
         self._sealing_keys.pop(device, None)
         self._local.storage.on_rollback(lambda: self._sealing_keys.pop(device, None))
-        self._check_memory(device, profile)
+        self._check_memory(signed)
         self._local.storage.after_commit(lambda: self.changed.emit(device, profile))
 
     def note_receipt(self, device: DeviceId, receipt: Receipt) -> None:
         self._local.storage.execute(
-            "INSERT INTO last_receipts VALUES (?, ?, ?)"
+            "INSERT INTO last_receipts VALUES (?, ?, ?, ?)"
             " ON CONFLICT DO UPDATE SET serial = max(serial, excluded.serial)",
-            (device, receipt.boot, receipt.serial),
+            (device, receipt.boot, receipt.serial, receipt.edition),
         )
-        profile = self.of(device)
-        if profile and profile.boots[-1][0] != receipt.boot:
-            self._check_memory(device, profile)
+        if entry := self._replica.table.get(Kind.PROFILE, "", device):
+            self._check_memory(entry.signed)
 
-    def _check_memory(self, device: DeviceId, profile: Profile) -> None:
-        """Errs toward `forgot`, which only makes senders repeat themselves."""
-        carried_over = {boot: serial for (boot, _), (_, serial) in pairwise(profile.boots)}
+    def _check_memory(self, profile: Verified) -> None:
+        boots = _read(profile).boots
+        # A receipt can outrun the profile that lists its boot. It is judged when that has come.
         earlier = self._local.storage.all(
-            "DELETE FROM last_receipts WHERE device = ? AND boot != ? RETURNING boot, serial",
-            (device, profile.boots[-1][0]),
+            "DELETE FROM last_receipts WHERE device = ? AND boot != ? AND edition < ?"
+            " RETURNING boot, serial",
+            (profile.author, boots[-1][0], profile.body.counter),
         )
-        if any(serial > carried_over.get(boot, 0) for boot, serial in earlier):
-            self._local.shielded(self.forgot.emit, device)
+        kept_after = {boot: serial for (boot, _), (_, serial) in pairwise(boots)}
+        kept_from_before = boots[0][1]
+        if any(serial > kept_after.get(boot, kept_from_before) for boot, serial in earlier):
+            self._local.shielded(self.forgot.emit, profile.author)
 
 
 def _read(signed: Verified) -> Profile:

@@ -53,6 +53,10 @@ class Queue:
             len(self.flying) < limits.WINDOW_MESSAGES and self._flying_bytes < limits.WINDOW_BYTES
         )
 
+    @property
+    def transfer_s(self) -> float:
+        return min(self.bytes, limits.WINDOW_BYTES) / limits.SLOW_LINK_BYTES_PER_S
+
     def add(self, pending: Pending) -> None:
         pending.before = self._last_in_lane.get(pending.lane)
         self._insert(pending, self.parked if pending.gossiped_for else self.waiting)

@@ -50,15 +50,15 @@ class Receipts:
             self._syncer.ring()
 
     def _sync(self) -> None:
-        serial = self._profiles.next_serial()
+        edition, serial = self._profiles.edition(), self._profiles.next_serial()
         debts, self._debts = self._debts, {}
-        self._local.storage.when_synced(partial(self._pay, debts, serial))
+        self._local.storage.when_synced(partial(self._pay, debts, edition, serial))
 
-    def _pay(self, debts: _Debts, serial: int) -> None:
+    def _pay(self, debts: _Debts, edition: int, serial: int) -> None:
         for (sender, carried), owed in debts.items():
             for outcomes in batches(list(owed.outcomes.items())):
                 slot = f"{sender}/{self._local.random.randbytes(8).hex()}"
-                value = pack(Receipt(self._local.boot, serial, outcomes))
+                value = pack(Receipt(self._local.boot, edition, serial, outcomes))
                 if carried or not self._routes.next_hop(sender):
                     self._publish(slot, value, owed.keep)
                 else:

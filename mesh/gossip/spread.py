@@ -38,6 +38,7 @@ class _Account:
 class _Fetch:
     asked: Neighbour
     asked_at: float
+    patience_s: float  # grows, because a large record on a slow link looks like a withheld one
     others: list[Neighbour]
 
 
@@ -144,7 +145,7 @@ class Spread:
             elif not self._table.has(identifier):
                 wanted.append(identifier)
                 if len(self._fetches) < limits.MAX_FETCHES:
-                    self._fetches[identifier] = _Fetch(neighbour, now, [])
+                    self._fetches[identifier] = _Fetch(neighbour, now, limits.FETCH_S, [])
         if wanted:
             _tell(neighbour, Want, wanted)
             self._chaser.within(limits.FETCH_S)
@@ -158,7 +159,7 @@ class Spread:
                 continue
             if others := [neighbour for neighbour in fetch.others if neighbour.open]:
                 wanted.setdefault(others[0], []).append(identifier)
-                self._fetches[identifier] = _Fetch(others[0], now, others[1:])
+                self._fetches[identifier] = _Fetch(others[0], now, 2 * fetch.patience_s, others[1:])
             else:
                 del self._fetches[identifier]
         for neighbour, ids in wanted.items():
@@ -169,7 +170,7 @@ class Spread:
     def _may_still_come(self, fetch: _Fetch, now: float) -> bool:
         if not fetch.asked.open or now - fetch.asked_at >= limits.MAX_FETCH_S:
             return False
-        return now - max(fetch.asked_at, self._accounts[fetch.asked].gave_at) < limits.FETCH_S
+        return now - max(fetch.asked_at, self._accounts[fetch.asked].gave_at) < fetch.patience_s
 
     # Anti-entropy
 

@@ -133,8 +133,8 @@ class Database:
         self.damaged.emit()
         return MeshError(
             "storage_unavailable",
-            f"The database is damaged ({cause}). Run `mesh down` and `mesh up`: the node then "
-            "sets it aside and gets back from its peers what they hold.",
+            f"The database is damaged ({cause}). The node sets it aside as it restarts, and gets "
+            "back from its peers what they hold. Try again then.",
         )
 
     def _committed(self) -> None:

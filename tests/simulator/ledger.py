@@ -35,6 +35,7 @@ class Ledger:
         self.violations = {}
         self.totals = Counter()
         self._answered = Counter()
+        self._said_to_forget = []
 
     def expect(self, holds, promise, *details):
         # Noted rather than raised, because the engine shields itself from its handlers.
@@ -47,6 +48,7 @@ class Ledger:
         engine.inbox.handlers["mail"] = partial(self._receive, device)
         engine.outbox.handlers["mail"] = partial(self._progress, device)
         engine.calls.handlers["echo"] = partial(self._answer, device)
+        engine.profiles.forgot.connect(self._said_to_forget.append)
         engine.slots.watch("note/", partial(self._read_note, device))
 
     def tap(self, sender, receiver, message):
@@ -124,6 +126,7 @@ class Ledger:
         for device in members:
             self._audit_agreement(device, members[0])
             self._audit_inbox(device)
+            self.expect(device.id not in self._said_to_forget, "no false alarm", device)
             self._audit_outbox(device, {member.id: member for member in members}, ever_revoked)
             self.expect(all(m is device or device.online(m) for m in members), "present", device)
         if self.violations:

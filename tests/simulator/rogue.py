@@ -65,7 +65,7 @@ class Rogue:
         sender = self.device.roster.members.get(body.key)
         if body.kind == Kind.MAIL and sender:
             # A receipt for mail that was not for it.
-            receipt = Receipt(bytes(8), 1, ((body.slot.partition("/")[2], None),))
+            receipt = Receipt(bytes(8), 1, 1, ((body.slot.partition("/")[2], None),))
             self._say(self._sign(_body(Kind.RECEIPT, own, f"{sender.id}/x", pack(receipt)), own))
 
     def _use_stolen_keys(self):

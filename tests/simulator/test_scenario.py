@@ -6,6 +6,7 @@ from mesh.crypto import Box
 from mesh.delivery.calls import _Window
 from mesh.delivery.carrier import Carrier
 from mesh.delivery.outbox import Outbox
+from mesh.delivery.profiles import Profiles
 from mesh.delivery.seen import Seen
 from mesh.gossip.local import Local
 from mesh.gossip.records import Record, Verified
@@ -67,6 +68,7 @@ FAULTS = {
     "called once": [(_Window, "is_new", lambda *_: True)],
     "quota": [(Table, "has_room", lambda *_: True)],
     "returned": [(Outbox, "fail_all", _nothing)],
+    "no false alarm": [(Profiles, "next_serial", lambda profiles: 1)],
     "let go": [(Carrier, "_let_go", _nothing)],
 }
 

@@ -137,6 +137,21 @@ def test_a_power_cut_is_not_taken_for_a_lost_memory(world):
     assert (a.forgetful, problems(b), len(b.inbox)) == ([], [], 3)
 
 
+def test_many_restarts_unseen_are_not_taken_for_a_lost_memory(world):
+    a, b, _ = world.devices
+    send(a, b)
+    world.run(1)
+    a.stop()
+    for _ in range(limits.REMEMBERED_BOOTS + 1):
+        b.stop()
+        b.boot()
+
+    a.boot()
+
+    world.run(5)
+    assert a.forgetful == []
+
+
 def test_a_device_restored_with_its_clock_set_back_is_still_reached(world):
     a, _, c = world.devices
     in_a_line(world)

@@ -225,12 +225,23 @@ def test_a_carrier_can_neither_confirm_mail_nor_sign_it_as_its_own(world):
     body, sign = mail[0].body, b.engine.local.sign
     b.tamper = lambda message: message
 
-    receipt = sign(Kind.RECEIPT, f"{a.id}/x", pack(Receipt(bytes(8), 1, ((sent, None),))))
+    receipt = sign(Kind.RECEIPT, f"{a.id}/x", pack(Receipt(bytes(8), 1, 1, ((sent, None),))))
     inject(b, a, Direct(0, receipt.record.wire), Push(receipt.record.wire))
     inject(b, c, Direct(0, sign(Kind.MAIL, body.slot, body.value).record.wire))
 
     assert (states(a, sent), c.inbox) == ([], [])
     assert c.engine.local.dropped["bad_seal"] == 1
+
+
+def test_a_large_message_on_a_slow_link_is_sent_once(world):
+    a, b, _ = world.devices
+    world.network.delay_s = (8, 8)
+    mail = overhear(world, Kind.MAIL)
+
+    sent = send(a, b, bytes(2 * limits.MIB))
+
+    world.run(60)
+    assert (len(mail), states(a, sent)) == (1, ["delivered"])
 
 
 def test_a_full_queue_refuses_more(world):

@@ -49,7 +49,7 @@ def test_with_a_clock_a_year_off_linked_devices_work_and_name_the_clock(world, s
     assert (values(b), outcomes) == ({"agent": b"alice"}, [b"?"])
     ((code, message),) = b.engine.problems()
     assert code == "clock_skew"
-    assert f"d0 is 365 days {'ahead of' if skew_s > 0 else 'behind'}" in message
+    assert f"d0 is 365.0 days {'ahead of' if skew_s > 0 else 'behind'}" in message
 
 
 def test_a_clock_that_leaps_ahead_by_mistake_destroys_nothing(world):

@@ -52,7 +52,7 @@ def computed_vectors(device):
         "mail record": signed(Kind.MAIL, slot, sealed, keep=TIME + 60_000_000).wire,
         "profile value": pack(Profile(ALICE_SEALING.public, ("10.0.0.1:9101",), ((BOOT, 0),))),
         "links value": pack(Links(BOOT, None, BOB.public[:8])),
-        "receipt value": pack(Receipt(OTHER_BOOT, 1, ((MESSAGE, None),))),
+        "receipt value": pack(Receipt(OTHER_BOOT, TIME, 1, ((MESSAGE, None),))),
         "request": pack(Request(OTHER_BOOT, BOOT, 1, "mesh/ping", b"")),
         "response": pack(Response(BOOT, 1, False, b"")),
         "link message": frames.encode([frames.Hello(1, BOOT, TIME), frames.Have((record.id,))]),
