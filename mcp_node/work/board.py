@@ -220,7 +220,8 @@ class Board:
             needed = [row for row in statements if _precedence(row) == newest]
             needed += self._latest_progress(team, subject)
         self._store.execute(
-            "UPDATE work_events SET needed = 0 WHERE subject = ? AND team = ? AND needed",
+            "UPDATE work_events INDEXED BY work_events_by_subject SET needed = 0"
+            " WHERE subject = ? AND team = ? AND needed",
             (subject, team),
         )
         for row in needed:

@@ -29,6 +29,9 @@ TOPIC = "work.ask"
 _FIRST_PAUSE_S = 0.002
 _LONGEST_PAUSE_S = 0.1
 
+_SET_BACK_S = 60
+"""More than a clock is corrected by in ordinary use."""
+
 
 class Broker:
     def __init__(
@@ -64,8 +67,7 @@ class Broker:
         )
 
     def live(self, team: str | None) -> list[Entry[Hold]]:
-        now = self._clock()
-        return [entry for entry in self._board.open(Hold, team) if self.ends_at(entry) > now]
+        return [entry for entry in self._board.open(Hold, team) if self._is_live(entry)]
 
     def held_here(self, team: str) -> list[Hold]:
         """The holds of this device's agents. Any that has run out is ended first.
@@ -73,15 +75,20 @@ class Broker:
         Ending it is what stops a clock that is set back from reviving a lease which we have
         already let another device have.
         """
-        held, now = [], self._clock()
+        held = []
         for entry in self._board.open(Hold, team):
             if entry.body.holder.device != self._device.id:
                 continue
-            if self.ends_at(entry) > now:
+            if self._is_live(entry):
                 held.append(entry.body)
             else:
                 self.end(team, self._journal.node, entry.body, "expired")
         return held
+
+    def could_be_firm(self, hold: Hold) -> bool:
+        """Whether the members that a provisional hold could not ask are all back."""
+        missed = [device for device in hold.unreachable if self._device.member(device)]
+        return bool(hold.unreachable) and all(map(self._device.online, missed))
 
     def end(self, team: str, by: Party, hold: Hold, how: Ending) -> None:
         self._journal.write(team, by, self.ending(hold, how))
@@ -130,6 +137,14 @@ class Broker:
                         return act(verdict)
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_S)
+
+    def _is_live(self, entry: Entry[Hold]) -> bool:
+        device, now = entry.body.holder.device, self._clock()
+        if device != self._device.id and self._device.online(device):
+            return True  # it says itself when the time is up, whatever happens to our clock
+        # A clock that is set back must not stretch a lease by as much.
+        set_back = not entry.body.is_claim and now < entry.heard_at - _SET_BACK_S
+        return now < self.ends_at(entry) and not set_back
 
     def _voters(self, team: str) -> set[DeviceId]:
         if not self._is_shared(team):

@@ -21,9 +21,9 @@ from mesh.names import fold
 class Checkout:
     project: Project
     repository: Repository
-    head: Path
-    """The file that git replaces when the branch changes."""
-    version: tuple[int, int] | None
+    files: list[Path]
+    """Those that git replaces when the branch or the origin changes."""
+    versions: list[tuple[int, int] | None]
 
 
 class MoveAgent(Args):
@@ -43,16 +43,17 @@ class Checkouts:
         self._known: dict[Path, Checkout] = {}
 
     async def at(self, worktree: Path) -> Checkout:
-        """What git says of a worktree. Git itself runs only if HEAD has moved."""
+        """What git says of a worktree. Git itself runs only if something has changed."""
         known = self._known.get(worktree)
-        if known and known.version == _version(known.head):
+        if known and known.versions == list(map(_version, known.files)):
             return known
-        head = worktree / (await git(worktree, "rev-parse", "--git-path", "HEAD") or ".git")
-        version = _version(head)
+        names = await git(worktree, "rev-parse", "--git-path", "HEAD", "--git-path", "config")
+        files = [worktree / name for name in (names or ".git").splitlines()]
+        versions = list(map(_version, files))
         project = await detect(worktree)
         root = (known and known.repository.root) or await _first_commit(worktree)
         self._known[worktree] = Checkout(
-            project, Repository(project.repository, root), head, version
+            project, Repository(project.repository, root), files, versions
         )
         return self._known[worktree]
 
@@ -63,7 +64,9 @@ class Checkouts:
         checkout = await self.at(Path(agent.worktree))
         current = self._agents.get(agent.id)
         if checkout.project.worktree and current and current.worktree == agent.worktree:
-            agent = self._agents.update(agent, branch=checkout.project.branch)
+            agent = self._agents.update(
+                agent, branch=checkout.project.branch, repository=checkout.project.repository
+            )
         return agent, Repository(agent.repository, checkout.repository.root)
 
     async def refresh_all(self) -> None:

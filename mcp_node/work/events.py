@@ -196,9 +196,14 @@ class Event(Wire):
     restated: bool = False
     """A copy of another device's event, published so that it outlasts that device's record."""
 
+    @property
+    def is_too_large(self) -> bool:
+        return len(self.body.model_dump_json()) > limits.MAX_EVENT_CHARACTERS
+
     def may_come_from(self, device: str) -> bool:
         if isinstance(self.body, Hold):
-            return self.body.holder.device == self.by.device == device
+            has_end = self.body.is_claim == (self.body.expires_at is None)
+            return has_end and self.body.holder.device == self.by.device == device
         return self.restated or self.by.device == device
 
 

@@ -59,6 +59,7 @@ def attach(node: Core) -> None:
         desk.journal.follow_sharing(team)
 
     desk.keeper.looked.connect(waiting.review)
+    node.device.presence_changed.connect(lambda device: desk.keeper.stir())
     node.spawn(desk.keeper.run())
     node.every(_BRANCH_POLL_S, desk.checkouts.refresh_all)
     node.every(_TIDY_S, reactions.tidy)
@@ -71,7 +72,7 @@ def _desk(node: Core) -> Desk:
         return node.agents.last_seen_at(agent) if agent else 0
 
     device, clock, spawn = node.device, time.time, node.spawn
-    board = Board(node.store, node.teams.is_shared)
+    board = node.provide(Board(node.store, node.teams.is_shared))
     journal = Journal(device, board, clock)
     peers = Peers(device, clock)
     devices_in = partial(_devices_in, node)

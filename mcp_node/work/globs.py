@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from itertools import groupby
 from typing import Self, TypeVar
 
@@ -84,6 +85,7 @@ class Glob:
             or other._is_folder_of(self)
         )
 
+    @cached_property
     def search_cost(self) -> int:
         """How many characters lie between two stars. An overlap check is linear in this."""
         cost = sum(len(s.spelling) for s in _between(self.segments) if isinstance(s, Segment))

@@ -38,8 +38,7 @@ class Guard:
         stopped = {}
         for written in files if leases else ():
             file = Path(os.path.realpath(written))
-            if place := await self._place(file, editor):
-                root, repository = place
+            for root, repository in await self._places(file, editor):
                 path = file.relative_to(root).as_posix()
                 bound = self._binding(leases, root, repository, editor)
                 is_own = _held_by(editor) if editor else self._held_from(root, _has_no_host)
@@ -88,15 +87,18 @@ class Guard:
             if (entry.team in teams or not teams) and _binds(entry.body, repository, editor, root)
         ]
 
-    async def _place(self, file: Path, editor: Agent | None) -> tuple[Path, Repository] | None:
-        """The file's own worktree, which need not be the one that its editor started in."""
+    async def _places(self, file: Path, editor: Agent | None) -> list[tuple[Path, Repository]]:
+        """The projects that a file is in: its own worktree's, and any around that submodule."""
+        places: list[tuple[Path, Repository]] = []
         for folder in file.parents:
             if os.path.exists(folder / ".git"):
-                return folder, (await self._desk.checkouts.at(folder)).repository
-        if editor and editor.project_dir:
+                repository = (await self._desk.checkouts.at(folder)).repository
+                if not any(repository == inner for _, inner in places):
+                    places.append((folder, repository))
+        if editor and editor.project_dir and not editor.worktree:
             root = Path(os.path.realpath(editor.project_dir))
-            return (root, Repository()) if root in file.parents else None
-        return None
+            places += [(root, Repository())] if root in file.parents else []
+        return places
 
     def _held_from(
         self, worktree: Path, counts: Callable[[Agent], bool]

@@ -1,13 +1,15 @@
 """Moving an agent's claims and leases to whoever takes up its handoff."""
 
+import asyncio
 import time
 from dataclasses import dataclass
-from functools import partial
 
 from mcp_node.agents.model import Agent
 from mcp_node.work.arbiter import Granted, Refused
 from mcp_node.work.desk import Desk
 from mcp_node.work.events import Hold, Party, new_id
+
+_TERMS = {"resources", "repository", "shared", "task_id", "priority", "ttl_s"}
 
 
 @dataclass(frozen=True)
@@ -33,22 +35,28 @@ class Handover:
             for hold in self._desk.holds(team)
             if hold.holder.id_in(team) == giver_id and hold.holder != me
         ]
-        taken = []
-        for old in given:
-            fresh = {"holder": me, "revision": 0, "expires_at": None, "asked_at": time.time()}
-            wanted = old.model_copy(update=fresh | {"id": new_id(old.id[0]), "was_firm": False})
-            act = partial(self._act, taker, old, wanted)
-            if await self._desk.broker.ask(team, wanted, act, [hold.id for hold in given]):
-                taken.append(wanted)
+        # All at once: two of the giver's leases may overlap, and must not be left with two holders.
+        replaces = [hold.id for hold in given]
+        moves = await asyncio.gather(*(self._move(taker, old, replaces) for old in given))
+        taken = [hold for hold in moves if hold]
         return Moved(
             task_ids=[hold.task_id for hold in taken if hold.is_claim and hold.task_id],
             lease_ids=[hold.id for hold in taken if not hold.is_claim],
         )
 
-    def _act(self, taker: Agent, old: Hold, wanted: Hold, verdict: Granted | Refused) -> bool:
+    async def _move(self, taker: Agent, old: Hold, replaces: list[str]) -> Hold | None:
         broker = self._desk.broker
-        self._desk.still_registered(taker)
-        if isinstance(verdict, Refused):
-            return False
-        broker.grant(taker.team, wanted, verdict, [broker.ending(old, "handed_over")])
-        return True
+        wanted = Hold(
+            id=new_id(old.id[0]),
+            holder=Party.of(taker),
+            asked_at=time.time(),
+            **old.model_dump(include=_TERMS),
+        )
+
+        def act(verdict: Granted | Refused) -> Hold | None:
+            self._desk.still_registered(taker)
+            if isinstance(verdict, Refused):
+                return None
+            return broker.grant(taker.team, wanted, verdict, [broker.ending(old, "handed_over")])
+
+        return await broker.ask(taker.team, wanted, act, replaces)

@@ -35,7 +35,7 @@ class Journal:
         """Add events, which other devices get together or not at all."""
         now = self._clock()
         events = [Event(id=new_id("e"), team=team, by=by, at=now, body=body) for body in bodies]
-        if any(len(body.model_dump_json()) > limits.MAX_EVENT_CHARACTERS for body in bodies):
+        if any(event.is_too_large for event in events):
             raise MeshError(
                 "too_large",
                 f"The board takes at most {limits.MAX_EVENT_CHARACTERS} characters at a time. "
@@ -101,8 +101,8 @@ class Journal:
         if slot.startswith(LOCAL):
             self._carry(self._device.id, slot, events)
         else:
-            record = Record(events=tuple(events)).model_dump_json().encode()
-            self._device.publish(slot, record if events else None)
+            record = Record(events=tuple(events))
+            self._device.publish(slot, record.model_dump_json().encode() if events else None)
 
     def _receive(self, record: Published) -> None:
         if self._device.member(record.author) is None:
@@ -208,4 +208,4 @@ def _read(record: Published) -> list[Event]:
     except (ValidationError, MeshError):
         logger.warning("ignored a malformed board record of %s", record.author)
         return []
-    return [event for event in events if event.may_come_from(record.author)]
+    return [e for e in events if e.may_come_from(record.author) and not e.is_too_large]

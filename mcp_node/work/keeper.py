@@ -77,15 +77,18 @@ class Keeper:
     def _look(self) -> Iterator[float]:
         """Do what is due, and yield the times at which more will be."""
         self._idle.clear()
+        now = self._clock()
         for team in sorted({entry.event.team for entry in self._board.open(Hold)}):
             held = self._broker.held_here(team)
             live = self._broker.live(team)
-            yield from map(self._broker.ends_at, live)
+            yield from (end for end in map(self._broker.ends_at, live) if end > now)
             for hold in held:
                 if any(e.body.rank < hold.rank and e.body.collides(hold) for e in live):
                     self._ask_again(team, hold)
                 elif hold.ttl_s and hold.expires_at:
                     yield from self._renew(team, hold, hold.ttl_s, hold.expires_at)
+                elif self._broker.could_be_firm(hold):
+                    self._ask_again(team, hold)  # a claim has no renewal to make it firm
 
     def _renew(self, team: str, hold: Hold, ttl_s: float, expires_at: float) -> Iterator[float]:
         agent = hold.holder.id_in(team)
@@ -127,7 +130,8 @@ class Keeper:
                 return
             # They are the ones to give way, and until they have this grant is not firm.
             verdict = Granted(tuple(sorted({hold.holder.device for hold in verdict.holders})))
-        if wanted.expires_at != current.expires_at:
+        made_firm = current.unreachable and not verdict.unreachable
+        if made_firm or wanted.expires_at != current.expires_at:
             renewed = wanted.model_copy(update={"revision": current.revision + 1})
             self._broker.grant(team, renewed, verdict)
 

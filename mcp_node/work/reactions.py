@@ -69,7 +69,7 @@ class Reactions:
     def _heard(self, event: Event) -> None:
         body = event.body
         if isinstance(body, Conflict):
-            self._conflict_raised(event.team, body)
+            self._conflict_raised(event.team, body, event.by)
         elif isinstance(body, Plan):
             self._plan_published(event.team, body)
         elif isinstance(body, Progress) and body.blockers:
@@ -91,13 +91,13 @@ class Reactions:
             for party in {body.first, body.second} - {by}:
                 self._tell(team, party, text, wake=False)
 
-    def _conflict_raised(self, team: str, conflict: Conflict) -> None:
+    def _conflict_raised(self, team: str, conflict: Conflict, by: Party) -> None:
         subject = (conflict.resources or ("",))[0].removeprefix("task:")
         task = f"task {subject}" if self._desk.board.get(Task, team, subject) else "task"
         sides = (conflict.first, conflict.second)
         for party, other, story in zip(sides, sides[::-1], _CONFLICTS[conflict.cause], strict=True):
             # Resources are free text, so they are repeated only on the device that wrote them.
-            own = ", ".join(conflict.resources) if party == conflict.second else ""
+            own = ", ".join(conflict.resources) if by.device == self._here else "a resource"
             if story:
                 told = story.format(other=self._desk.address(other), resources=own, task=task)
                 advice = "Agree with them what to keep, then call resolve_conflict."

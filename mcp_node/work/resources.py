@@ -48,10 +48,7 @@ def _bounded(resources: tuple[str, ...]) -> tuple[str, ...]:
             )
         if len(re.findall(r"\*+", resource)) > limits.MAX_WILDCARDS:
             raise _refusal(resource, f"has more than {limits.MAX_WILDCARDS} wildcards. Use fewer")
-    if (
-        sum(_glob(resource).search_cost() for resource in resources)
-        > limits.MAX_SEARCHED_CHARACTERS
-    ):
+    if sum(_glob(resource).search_cost for resource in resources) > limits.MAX_SEARCHED_CHARACTERS:
         raise MeshError(
             "invalid_request",
             f"These patterns have more than {limits.MAX_SEARCHED_CHARACTERS} characters between "

@@ -9,6 +9,7 @@ from mcp_node.cli.output import ago, one_line, say, table
 from mesh.errors import MeshError
 
 _TEAM = arg("--team", help="only this team")
+_TASK = arg("task_id", help="as `mesh tasks` lists it")
 
 _HOOK_MARK = "# Written by `mesh leases install-hook`. Delete this file to remove the check."
 _HOOK = """\
@@ -67,7 +68,8 @@ def tasks(cli: Cli, args: Namespace) -> Json:
 @command(
     "tasks release",
     "End an agent's claim, and put its task back in the queue",
-    arg("task_id"),
+    _TASK,
+    example="mesh tasks release t-3f9a1c07be52",
     show=lambda ended: say(f"Took {ended['id']} from {ended['holder']}, who gets a notice."),
 )
 def release_task(cli: Cli, args: Namespace) -> Json:
@@ -77,7 +79,8 @@ def release_task(cli: Cli, args: Namespace) -> Json:
 @command(
     "tasks cancel",
     "Take a task out of the queue",
-    arg("task_id"),
+    _TASK,
+    example="mesh tasks cancel t-3f9a1c07be52",
     show=lambda ended: say(f"Cancelled {ended['id']}."),
 )
 def cancel_task(cli: Cli, args: Namespace) -> Json:
@@ -108,7 +111,8 @@ def leases(cli: Cli, args: Namespace) -> Json:
 @command(
     "leases break",
     "End anybody's lease",
-    arg("lease_id"),
+    arg("lease_id", help="as `mesh leases` lists it"),
+    example="mesh leases break l-8d20e6b4a913",
     show=lambda ended: say(f"Broke the lease of {ended['holder']}, who gets a notice."),
 )
 def break_lease(cli: Cli, args: Namespace) -> Json:

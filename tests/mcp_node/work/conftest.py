@@ -10,7 +10,7 @@ from tests.mcp_node.work.support import Worker, acquainted
 from tests.support.nodes import Nodes
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def laptops():
     with (
         tempfile.TemporaryDirectory(prefix="mesh-") as folder,

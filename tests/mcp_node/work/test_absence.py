@@ -6,6 +6,8 @@ import signal
 from tests.mcp_node.work.support import Worker, acquainted
 from tests.support.nodes import TEAM, eventually
 
+TWO_HOURS_LATER = "import time; real = time.time; time.time = lambda: real() + 7200"
+
 
 def workers(nodes, *devices):
     names = ["ann", "bob", "cy"]
@@ -35,6 +37,7 @@ def test_claims_made_apart_are_provisional_and_the_loser_is_told(nodes):
     ann.is_told("bob:b held a lease")
     for worker in (ann, bob):
         assert worker.holders() == ["ann:a", "ann:a"]
+        eventually(lambda w=worker: w.state("tasks")[0]["strength"] == "firm")
         assert worker.state("tasks")[0]["claimed_by"] == "ann:a"
         assert sorted(c["cause"] for c in worker.state("conflicts")) == ["claim", "lease"]
 
@@ -49,6 +52,32 @@ def test_a_sleeping_laptop_blocks_nobody(nodes):
         os.kill(pid, signal.SIGCONT)
     assert (lease["strength"], lease["unreachable"]) == ("provisional", ["b"])
     eventually(lambda: ann.reserve("path:a.py")["strength"] == "firm")
+
+
+def test_a_claim_whose_agent_has_long_been_gone_is_taken_over_and_both_are_told(nodes, tmp_path):
+    ann, bob = workers(nodes, "a", "b")
+    task = ann.task()
+    ann.claim_task()
+    ann.report_progress(summary="Half done, on the branch orders")
+    eventually(lambda: [task for task in bob.state("tasks") if task["progress"]])
+    ann.node.down()
+    assert bob.refused("claim_task", task_id=task)["holders"] == ["ann:a"]
+
+    bob.node.down()
+    (tmp_path / "sitecustomize.py").write_text(TWO_HOURS_LATER)
+    for worker in (ann, bob):
+        worker.node.env["PYTHONPATH"] = str(tmp_path)
+    bob.node.up()
+    assert bob.state("tasks")[0]["abandoned"]
+    taken = bob.claim_task()
+    assert (taken["task_id"], taken["taken_from"]) == (task, "ann:a")
+    assert "over from ann:a" in taken["note"]
+    assert "Half done" in taken["task"]["progress"]["summary"]
+
+    ann.node.up()
+    ann.is_told(task, "taken over by bob:b")
+    assert ann.state("tasks")[0]["claimed_by"] == "bob:b"
+    assert ann.state("conflicts") == []
 
 
 def test_a_revoked_device_keeps_nothing_and_its_tasks_stay(nodes):

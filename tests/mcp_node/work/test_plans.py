@@ -1,4 +1,12 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.mcp_node.work.support import Worker, clone, git, repository
 from tests.support.nodes import eventually
+
+EXAMPLE = Path(__file__).parents[3] / "examples/contract.py"
 
 
 def test_plans_report_shared_resources_and_contracts(pair):
@@ -54,3 +62,24 @@ def test_a_change_inside_a_lease_is_a_conflict_until_it_is_resolved(pair):
         ann.refused("resolve_conflict", conflict_id="c-1", resolution="x")["error"]
         == "unknown_conflict"
     )
+
+
+def test_the_example_builds_one_feature_through_a_contract(laptops, team, tmp_path):
+    origin = f"https://example.com/acme/{team}"
+    api = repository(tmp_path / "api", origin)
+    web = clone(api, tmp_path / "web", origin)
+    git(web, "switch", "-c", "page")
+
+    def half(node, role, folder):
+        command = [sys.executable, EXAMPLE, role]
+        return subprocess.check_output(command, env=node.env, cwd=folder, text=True, timeout=120)
+
+    with ThreadPoolExecutor() as pool:
+        backend, frontend = pool.map(half, laptops, ["backend", "frontend"], [api, web])
+    assert "frontend:b says: 'The page fits it.'" in backend
+    assert "backend:a holds path:api/orders.py until" in frontend
+    assert '["id", "total_cents"]' in (web / "web/orders.js").read_text()
+    assert "total_cents" in (api / "api/orders.py").read_text()
+    watcher = Worker(laptops[0], "watcher", team)
+    eventually(lambda: list(watcher.statuses().values()) == ["completed"] * 2)
+    eventually(lambda: watcher.holders() == watcher.state("conflicts") == [])

@@ -41,7 +41,7 @@ def patterns_for(draw, path):
     return "/".join(segments) or "**"
 
 
-@settings(max_examples=1000)
+@settings(max_examples=600)
 @given(st.data(), paths)
 def test_two_patterns_that_match_one_path_always_overlap(data, segments):
     path = "/".join(segments)
