@@ -17,6 +17,7 @@ from mesh.membership.invites import InviteCode
 from mesh.net import Address
 from mesh.net.framing import FrameReader, framed
 from tests.fuzz import mutate
+from tests.fuzz.membership import membership_inputs
 from tests.simulator import World
 from tests.simulator.ledger import Ledger
 
@@ -142,4 +143,5 @@ TARGETS = {
     "records": record_inputs,
     "invites": invite_inputs,
     "addresses": address_inputs,
+    "membership": membership_inputs,
 }
