@@ -8,6 +8,7 @@ twice. The seed fixes the faults and the mail, though not how they interleave.
 
 import argparse
 import random
+import shutil
 import tempfile
 import time
 from collections import Counter
@@ -163,21 +164,22 @@ def main():
     args = parser.parse_args()
 
     print(f"seed {args.seed}", flush=True)
-    began = time.monotonic()
-    with tempfile.TemporaryDirectory() as folder, Lab() as lab, Nodes(folder) as nodes:
+    began, folder = time.monotonic(), tempfile.mkdtemp(prefix="mesh-chaos-")
+    with Lab() as lab, Nodes(folder) as nodes:
         outcome = Soak(lab, nodes, args.seed).run(args.messages, args.kills, args.loss)
-        print(
-            f"{len(outcome.returned):,} sends returned and {len(outcome.cut_off)} were cut off, "
-            f"under {outcome.kills} kills, {outcome.partitions} partitions and {args.loss}% loss, "
-            f"in {time.monotonic() - began:.0f} s.\n"
-            f"{outcome.arrived_under_faults:,} arrived while the faults lasted, and the rest "
-            f"within {outcome.catch_up_s:.1f} s of their end."
-        )
-        for kind, letters in outcome.faults().items():
-            print(f"{len(letters)} {kind}, such as {letters[0]!r:.100}")
-        if outcome.faults():
-            raise SystemExit(1)
-        print("Every send that returned arrived exactly once.")
+    print(
+        f"{len(outcome.returned):,} sends returned and {len(outcome.cut_off)} were cut off, "
+        f"under {outcome.kills} kills, {outcome.partitions} partitions and {args.loss}% loss, "
+        f"in {time.monotonic() - began:.0f} s.\n"
+        f"{outcome.arrived_under_faults:,} arrived while the faults lasted, and the rest "
+        f"within {outcome.catch_up_s:.1f} s of their end."
+    )
+    for kind, letters in outcome.faults().items():
+        print(f"{len(letters)} {kind}:", *(f"{letter!r:.40}" for letter in letters[:20]), sep="\n")
+    if outcome.faults():
+        raise SystemExit(f"The nodes' databases and logs are kept in {folder}.")
+    shutil.rmtree(folder)
+    print("Every send that returned arrived exactly once.")
 
 
 if __name__ == "__main__":
