@@ -179,23 +179,33 @@ def _search(args: FindMessages) -> tuple[str, dict[str, Any]]:
     if args.team:
         values["team"] = _any_case(args.team)
         conditions.append("from_team GLOB :team OR to_team GLOB :team")
-    for number, word in enumerate(unicodedata.normalize("NFC", args.query).split()):
-        # LIKE is much the faster, and knows the letter cases of ASCII alone.
-        if word.isascii():
-            values[f"word{number}"] = "%" + re.sub(r"[%_\\]", r"\\\g<0>", word) + "%"
-            test = f"LIKE :word{number} ESCAPE '\\'"
-        else:
-            values[f"word{number}"] = f"*{_any_case(word)}*"
-            test = f"GLOB :word{number}"
-        conditions.append(" OR ".join(f"{column} {test}" for column in _TEXT))
+    for word in unicodedata.normalize("NFC", args.query).split():
+        tests = []
+        for test, pattern in _tests_for(word):
+            values[name := f"pattern{len(values)}"] = pattern
+            tests += [f"{column} {test.format(':' + name)}" for column in _TEXT]
+        conditions.append(" OR ".join(tests))
     where = " AND ".join(f"({condition})" for condition in conditions)
     return f"SELECT event_id FROM messages WHERE {where} ORDER BY event_id DESC LIMIT :room", values
 
 
+def _tests_for(word: str) -> list[tuple[str, str]]:
+    """Comparisons with their patterns, of which one holds for a text that has the word."""
+    if word.isascii():  # LIKE knows the letter cases of ASCII alone
+        return [("LIKE {} ESCAPE '\\'", "%" + re.sub(r"[%_\\]", r"\\\g<0>", word) + "%")]
+    # GLOB is several times faster if it begins with a character, and not with a choice of them.
+    return [("GLOB {}", f"*{_one_of({first})}{_any_case(word[1:])}*") for first in _cases(word[0])]
+
+
 def _any_case(text: str) -> str:
-    """A GLOB pattern for `text` in any letter case."""
-    pattern = ""
-    for character in text:
-        forms = {f for f in (character, character.lower(), character.upper()) if len(f) == 1}
-        pattern += f"[{''.join(forms)}]" if len(forms) > 1 or character in "*?[" else character
-    return pattern
+    return "".join(_one_of(_cases(character)) for character in text)
+
+
+def _cases(character: str) -> set[str]:
+    return {form for form in (character, character.lower(), character.upper()) if len(form) == 1}
+
+
+def _one_of(characters: set[str]) -> str:
+    """A GLOB pattern for one character."""
+    text = "".join(characters)
+    return f"[{text}]" if len(text) > 1 or text in "*?[" else text

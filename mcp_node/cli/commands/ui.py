@@ -48,9 +48,8 @@ def _browse(url: str) -> bool:
     show=lambda result: print(result["script"]),
 )
 def completion(cli: Cli, args: Namespace) -> Json:
-    """bash: add `eval "$(mesh completion bash)"` to ~/.bashrc
-    zsh:  add `eval "$(mesh completion zsh)"` to ~/.zshrc, after compinit
-    fish: add `mesh completion fish | source` to ~/.config/fish/config.fish
+    """Put the example in ~/.bashrc, or with zsh in ~/.zshrc after compinit. For fish, put
+    `mesh completion fish | source` in ~/.config/fish/config.fish.
     """
     import shtab
 

@@ -15,9 +15,10 @@ import * as work from "./views/work.js";
 const VIEWS = { overview, agents, mail, work, jobs };
 const THEMES = ["auto", "light", "dark"];
 const THEME = "teammesh.theme";
-// However busy the node is, a page refreshes no faster than this.
+// However busy the node is, a page rests between refreshes: this long, and longer after a slow one.
 const REST_MS = 300;
-const RETRY_MS = 2000;
+const REST_FACTOR = 4;
+const LONGEST_REST_MS = 2000;
 
 const loaded = {};
 let loading = null;
@@ -51,7 +52,11 @@ function frame() {
       state.view in loaded && view.draw(loaded[state.view]),
     ),
     composer(),
-    h("div.toasts", { role: "status" }, toast && h("p", { class: toast.failed && "bad" }, sentence(toast.text))),
+    h(
+      "div.toasts",
+      { role: "status" },
+      toast && h("p", { class: toast.failed && "bad" }, sentence(toast.text)),
+    ),
   ];
 }
 
@@ -61,7 +66,11 @@ function sidebar() {
   const link = ([name, view], n) =>
     h(
       "a",
-      { href: `#${name}`, "aria-current": name === state.view && "page", "aria-keyshortcuts": n + 1 },
+      {
+        href: `#${name}`,
+        "aria-current": name === state.view && "page",
+        "aria-keyshortcuts": n + 1,
+      },
       icon(name),
       h("span", view.title),
       name === "work" && conflicts > 0 && h("b", { title: "Open conflicts" }, conflicts),
@@ -77,7 +86,11 @@ function sidebar() {
     h("nav", { "aria-label": "Views" }, Object.entries(VIEWS).map(link)),
     h(
       "footer",
-      h("span.presence", { class: !state.trouble && "online", title: `teammesh ${version}` }, state.trouble ? "Not live" : "Live"),
+      h(
+        "span.presence",
+        { class: !state.trouble && "online", title: `teammesh ${version}` },
+        state.trouble ? "Not live" : "Live",
+      ),
       h("button.quiet", { onclick: nextTheme }, `Theme: ${theme()}`),
     ),
   );
@@ -93,7 +106,11 @@ function teamPicker() {
     { "aria-label": "Team", value: state.team, onchange },
     h("option", { value: "" }, "All teams"),
     state.teams.map(({ name, shared }) =>
-      h("option", { key: name, value: name }, shared || !state.status.mesh ? name : `${name} (local)`),
+      h(
+        "option",
+        { key: name, value: name },
+        shared || !state.status.mesh ? name : `${name} (local)`,
+      ),
     ),
   );
 }
@@ -111,7 +128,10 @@ function load() {
   loading ??= (async () => {
     while (stale) {
       stale = false;
-      state.trouble = await loadOnce().then(() => null, (error) => error);
+      state.trouble = await loadOnce().then(
+        () => null,
+        (error) => error,
+      );
       draw();
     }
     loading = null;
@@ -132,16 +152,19 @@ async function loadOnce() {
 }
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const event = (target, name) => new Promise((resolve) => target.addEventListener(name, resolve, { once: true }));
+const event = (target, name) =>
+  new Promise((resolve) => target.addEventListener(name, resolve, { once: true }));
 
 async function stayLive() {
-  for (let mark = null; ; ) {
+  for (let mark = null; ;) {
     // A page that nobody sees, or that is shut out, asks nothing of the node.
     while (document.hidden) await event(document, "visibilitychange");
     if (state.trouble?.code === "unauthorized") await event(page, "refresh");
     ({ mark } = await call("await_change", { mark }).catch(() => ({ mark: null })));
+    const began = performance.now();
     await load();
-    await pause(state.trouble ? RETRY_MS : REST_MS);
+    const rest = REST_MS + REST_FACTOR * (performance.now() - began);
+    await pause(state.trouble ? LONGEST_REST_MS : Math.min(rest, LONGEST_REST_MS));
   }
 }
 
@@ -150,7 +173,10 @@ async function follow() {
   const code = location.hash.match(/^#code=(.*)/)?.[1];
   if (code !== undefined) {
     history.replaceState(null, "", "#overview");
-    state.trouble = await enter(code).then(() => null, (error) => error);
+    state.trouble = await enter(code).then(
+      () => null,
+      (error) => error,
+    );
     if (state.trouble) return draw();
   }
   const [name, ...choice] = location.hash.slice(1).split("/");
@@ -182,5 +208,6 @@ page.addEventListener("redraw", draw);
 page.addEventListener("refresh", load);
 addEventListener("hashchange", follow);
 addEventListener("keydown", shortcut);
+addEventListener("storage", refresh); // another tab has been let in, or has changed the theme
 await follow();
 stayLive();

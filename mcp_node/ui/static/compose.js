@@ -19,7 +19,9 @@ export function write(to, replyTo = null) {
   failure = requestId = null;
   redraw();
   dialog().showModal();
-  dialog().querySelector(draft.to ? "textarea" : "select")?.focus();
+  dialog()
+    .querySelector(draft.to ? "textarea" : "select")
+    ?.focus();
 }
 
 async function send(event) {
@@ -30,11 +32,18 @@ async function send(event) {
   try {
     if (!agent) throw new Error("That agent has unregistered. Choose another.");
     const message = { body, urgent, subject: subject || null, reply_to: replyTo };
-    await call("send_message_by_id", { ...message, to_agent_id: to, request_id: requestId }, agent.team);
+    await call(
+      "send_message_by_id",
+      { ...message, to_agent_id: to, request_id: requestId },
+      agent.team,
+    );
     draft = blank();
     dialog().close();
     dialog().querySelector("form").reset();
-    act(Promise.resolve(), `Sent to ${agent.address}.${agent.online ? "" : " It is offline, so the mail waits."}`);
+    act(
+      Promise.resolve(),
+      `Sent to ${agent.address}.${agent.online ? "" : " It is offline, so the mail waits."}`,
+    );
   } catch (error) {
     failure = error.message;
     redraw();
@@ -52,13 +61,20 @@ function field(name, more = {}) {
 }
 
 function sendOnControlEnter(press) {
-  if (press.key === "Enter" && (press.ctrlKey || press.metaKey)) press.currentTarget.requestSubmit();
+  if (press.key === "Enter" && (press.ctrlKey || press.metaKey))
+    press.currentTarget.requestSubmit();
 }
 
 export function composer() {
-  const agents = state.agents.filter((a) => a.agent_id === draft.to || (inTeam(a) && !isPerson(a.address)));
+  const agents = state.agents.filter(
+    (a) => a.agent_id === draft.to || (inTeam(a) && !isPerson(a.address)),
+  );
   const option = ({ agent_id, address, team, online }) =>
-    h("option", { key: agent_id, value: agent_id }, `${address} · ${team}${online ? "" : " · offline"}`);
+    h(
+      "option",
+      { key: agent_id, value: agent_id },
+      `${address} · ${team}${online ? "" : " · offline"}`,
+    );
   return h(
     "dialog",
     { "aria-labelledby": "compose-title" },
@@ -72,13 +88,25 @@ export function composer() {
         h(
           "select",
           field("to", { required: true }),
-          h("option", { value: "" }, agents.length ? "Choose an agent" : "No agent has registered yet"),
+          h(
+            "option",
+            { value: "" },
+            agents.length ? "Choose an agent" : "No agent has registered yet",
+          ),
           agents.map(option),
         ),
       ),
-      h("label", h("span", "Subject"), h("input", field("subject", { placeholder: "Optional", autocomplete: "off" }))),
+      h(
+        "label",
+        h("span", "Subject"),
+        h("input", field("subject", { placeholder: "Optional", autocomplete: "off" })),
+      ),
       h("label", h("span", "Message"), h("textarea", field("body", { rows: 6, required: true }))),
-      h("label.check", h("input", field("urgent", { type: "checkbox" })), "Urgent: the agent reads it before its turn ends"),
+      h(
+        "label.check",
+        h("input", field("urgent", { type: "checkbox" })),
+        "Urgent: the agent reads it before its turn ends",
+      ),
       failure && h("div", { role: "alert" }, banner("bad", sentence(failure))),
       h(
         "div.actions",

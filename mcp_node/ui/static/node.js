@@ -31,7 +31,10 @@ async function post(route, body) {
     response = await fetch(route, { method: "POST", headers, body: JSON.stringify(body) });
     result = await response.json();
   } catch {
-    throw new Refusal({ error: "away", message: "The node does not answer. Start it with `mesh up`." });
+    throw new Refusal({
+      error: "away",
+      message: "The node does not answer. Start it with `mesh up`.",
+    });
   }
   if (!response.ok) throw new Refusal(result);
   return result;

@@ -4,8 +4,10 @@ import { h } from "./dom.js";
 import { state } from "./state.js";
 
 const ICONS = {
-  overview: "M12 3a2.5 2.5 0 1 0 .01 0M5 16a2.5 2.5 0 1 0 .01 0M19 16a2.5 2.5 0 1 0 .01 0M10.8 7.8l-4.6 8.4M13.2 7.8l4.6 8.4M7.5 18.5h9",
-  agents: "M6 8h12a2 2 0 0 1 2 2v8a2 2 0 0 1-2 2H6a2 2 0 0 1-2-2v-8a2 2 0 0 1 2-2zM12 8V4M9 13v2M15 13v2",
+  overview:
+    "M12 3a2.5 2.5 0 1 0 .01 0M5 16a2.5 2.5 0 1 0 .01 0M19 16a2.5 2.5 0 1 0 .01 0M10.8 7.8l-4.6 8.4M13.2 7.8l4.6 8.4M7.5 18.5h9",
+  agents:
+    "M6 8h12a2 2 0 0 1 2 2v8a2 2 0 0 1-2 2H6a2 2 0 0 1-2-2v-8a2 2 0 0 1 2-2zM12 8V4M9 13v2M15 13v2",
   mail: "M5 5h14a2 2 0 0 1 2 2v10a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V7a2 2 0 0 1 2-2zM3.5 7l8.5 6 8.5-6",
   work: "M6 4h12a2 2 0 0 1 2 2v12a2 2 0 0 1-2 2H6a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2zM8.5 8v6M12 8v3M15.5 8v8",
   jobs: "M5 5h14a2 2 0 0 1 2 2v10a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V7a2 2 0 0 1 2-2zM7.5 9.5l3 2.5-3 2.5M13 15h4",
@@ -24,7 +26,11 @@ const TONES = {
 };
 
 const HUES = 6;
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+];
 
 export const icon = (name) =>
   h("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: ICONS[name] }));
@@ -36,9 +42,15 @@ export function badge(word, title) {
 
 export const teamTag = ({ team }) => !state.team && state.teams.length > 1 && h("bdi.badge", team);
 
-export const chips = (texts) => texts.length > 0 && h("div.chips", texts.map((text) => h("code", text)));
+export const chips = (texts) =>
+  texts.length > 0 &&
+  h(
+    "div.chips",
+    texts.map((text) => h("code", text)),
+  );
 
-export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun) =>
+  `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
 /** `name:device`. Each part is isolated, so that right-to-left text cannot swap them. */
 export function address(text) {
@@ -47,7 +59,8 @@ export function address(text) {
 }
 
 export function avatar(text) {
-  const hue = [...text].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % HUES;
+  const hue =
+    [...text].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % HUES;
   const initial = text.match(/[\p{L}\p{N}]/u)?.[0] ?? "·";
   return h("span.avatar", { class: `hue${hue}`, "aria-hidden": "true" }, initial.toUpperCase());
 }
@@ -62,7 +75,8 @@ export function moment(iso) {
 }
 
 /** The node's own sentences, which put commands in backticks. */
-export const sentence = (text) => text.split("`").map((part, n) => (n % 2 ? h("code", part) : part));
+export const sentence = (text) =>
+  text.split("`").map((part, n) => (n % 2 ? h("code", part) : part));
 
 export const empty = (symbol, title, advice) =>
   h("div.empty", icon(symbol), h("h3", title), h("p", sentence(advice)));
@@ -78,7 +92,21 @@ export const table = (headings, rows) =>
     "div.scrolls",
     h(
       "table",
-      h("thead", h("tr", headings.map((text) => h("th", { scope: "col" }, text)))),
-      h("tbody", rows.map((cells) => h("tr", cells.map((cell) => h("td", [cell]))))),
+      h(
+        "thead",
+        h(
+          "tr",
+          headings.map((text) => h("th", { scope: "col" }, text)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((cells) =>
+          h(
+            "tr",
+            cells.map((cell) => h("td", [cell])),
+          ),
+        ),
+      ),
     ),
   );

@@ -144,14 +144,20 @@ def test_a_refused_message_keeps_its_text(trio, page):
     expect(page.get_by_role("textbox", name="Message")).to_have_value("An hour's work")
 
 
-def test_a_long_history_pages_and_a_long_body_unfolds(trio, page):
+def test_a_teams_long_history_pages_and_a_long_body_unfolds(trio, page):
     a, *_ = trio
     writer, reader = a.agent("writer", team="long"), a.agent("shelf", team="long")
     writer.call("send_message", to_agent_name="shelf", body="word " * 2000 + "The end.")
     for number in range(40):
         writer.call("send_message", to_agent_name="shelf", body=f"Note {number}")
     show(sign_in(page, a), "mail")
+    writer.call("register_agent", name="writer", team="elsewhere")
+    writer.call("send_message", to_agent_name="writer", body="Of another team")
+    expect(page.locator(".message").first).to_contain_text("Of another team")
+    page.get_by_role("combobox", name="Team").select_option("long")
+    expect(page.locator(".message").first).to_contain_text("Note 39")
     page.get_by_role("link", name="shelf:a").click()
+    expect(page.get_by_role("link", name="shelf:a")).to_have_attribute("aria-current", "true")
     expect(page.locator(".message")).to_have_count(30)
     page.get_by_role("button", name="Show older mail").click()
     expect(page.locator(".message")).to_have_count(41)

@@ -19,8 +19,11 @@ export async function load() {
   // With no choice made, the job that is shown stays the same while others come and go.
   const chosen = jobs.find(({ job_id }) => job_id === (state.choice || journal.id)) ?? jobs[0];
   if (chosen?.job_id !== journal.id) journal = { id: chosen?.job_id, events: [] };
-  for (let more = Boolean(chosen); more; ) {
-    const read = await call("read_job", { job_id: journal.id, after: journal.events.at(-1)?.event_id });
+  for (let more = Boolean(chosen); more;) {
+    const read = await call("read_job", {
+      job_id: journal.id,
+      after: journal.events.at(-1)?.event_id,
+    });
     journal.events = [...journal.events, ...read.events].slice(-EVENTS_SHOWN);
     more = read.has_more;
   }
@@ -29,7 +32,8 @@ export async function load() {
 
 export function draw({ jobs, chosen, events }) {
   if (!chosen) {
-    const advice = "An agent starts one with `dispatch_job` or `ask_agent`, here or on a device that allows it.";
+    const advice =
+      "An agent starts one with `dispatch_job` or `ask_agent`, here or on a device that allows it.";
     return h("section.panel", empty("jobs", "No jobs yet", advice));
   }
   const item = (job) =>
@@ -40,7 +44,11 @@ export function draw({ jobs, chosen, events }) {
       h("b.one-line", job.task.slice(0, 200)),
       h("small.one-line", h("bdi", job.agent), " on ", h("bdi", job.device)),
     );
-  return h("div.split", h("nav.panel.choices", { "aria-label": "Jobs" }, jobs.map(item)), detail(chosen, events));
+  return h(
+    "div.split",
+    h("nav.panel.choices", { "aria-label": "Jobs" }, jobs.map(item)),
+    detail(chosen, events),
+  );
 }
 
 function detail(job, events) {
@@ -53,14 +61,28 @@ function detail(job, events) {
     Resume: job.resume_command && h("code", job.resume_command),
   };
   const step = ({ event_id, kind, at, text }) =>
-    h("li", { key: event_id }, h("time", { datetime: at }, new Date(at).toLocaleTimeString()), badge(kind), h("p.text.clamped", text));
+    h(
+      "li",
+      { key: event_id },
+      h("time", { datetime: at }, new Date(at).toLocaleTimeString()),
+      badge(kind),
+      h("p.text.clamped", text),
+    );
   return h(
     "section.panel.detail.job",
     { key: job.job_id, "aria-label": "Job" },
-    h("header", badge(job.status), h("span.key", job.job_id), UNFINISHED.includes(job.status) && cancelling(job)),
+    h(
+      "header",
+      badge(job.status),
+      h("span.key", job.job_id),
+      UNFINISHED.includes(job.status) && cancelling(job),
+    ),
     h("p.text.task-text", job.task),
     job.reason && banner(job.status === "failed" ? "bad" : "warn", h("p.text", job.reason)),
-    h("dl", Object.entries(facts).map(([label, value]) => value && [h("dt", label), h("dd", value)])),
+    h(
+      "dl",
+      Object.entries(facts).map(([label, value]) => value && [h("dt", label), h("dd", value)]),
+    ),
     job.answer && [h("h2", "Answer"), h("p.text.brief", job.answer)],
     h("h2", "Events"),
     h("ol.events", events.map(step)),
@@ -80,7 +102,11 @@ function cancelling({ job_id }) {
   const sure = confirming === job_id;
   return h(
     "button",
-    { class: sure && "danger", onclick: sure ? cancel : () => ask(job_id), onblur: () => setTimeout(ask, 0, null) },
+    {
+      class: sure && "danger",
+      onclick: sure ? cancel : () => ask(job_id),
+      onblur: () => setTimeout(ask, 0, null),
+    },
     sure ? "Yes, cancel it" : "Cancel job",
   );
 }

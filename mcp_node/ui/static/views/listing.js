@@ -58,13 +58,20 @@ export class Listing {
       this.traces.clear();
       this.before = found.next_before;
     } else if (found.next_before !== null) return;
-    const moving = this.messages.filter((t, n) => n < PAGE || t.recipients.some((r) => UNSETTLED.includes(r.status)));
-    await this.#show([...found.event_ids, ...moving.map((t) => t.message.event_id)].slice(0, MOST_REFRESHED));
+    const moving = this.messages.filter(
+      (t, n) => n < PAGE || t.recipients.some((r) => UNSETTLED.includes(r.status)),
+    );
+    await this.#show(
+      [...found.event_ids, ...moving.map((t) => t.message.event_id)].slice(0, MOST_REFRESHED),
+    );
     this.#newest = found.newest;
   }
 
   bodyOf({ event_id, body, next_offset }) {
-    return { text: this.#whole.get(event_id) ?? body, cut: Boolean(next_offset) && !this.#whole.has(event_id) };
+    return {
+      text: this.#whole.get(event_id) ?? body,
+      cut: Boolean(next_offset) && !this.#whole.has(event_id),
+    };
   }
 
   async expand(eventId) {

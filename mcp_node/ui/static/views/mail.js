@@ -3,7 +3,19 @@
 import { write } from "../compose.js";
 import { h } from "../dom.js";
 import { call } from "../node.js";
-import { address, avatar, badge, banner, chips, count, empty, icon, moment, sentence, teamTag } from "../parts.js";
+import {
+  address,
+  avatar,
+  badge,
+  banner,
+  chips,
+  count,
+  empty,
+  icon,
+  moment,
+  sentence,
+  teamTag,
+} from "../parts.js";
 import { act, isPerson, redraw, refresh, state } from "../state.js";
 import { Listing } from "./listing.js";
 
@@ -20,7 +32,8 @@ let query = "";
 let typing = null;
 let listing = null;
 
-const choiceOf = ({ between, team }) => (between ? between.toSorted().join("/") : `*/${encodeURIComponent(team)}`);
+const choiceOf = ({ between, team }) =>
+  between ? between.toSorted().join("/") : `*/${encodeURIComponent(team)}`;
 
 function filter() {
   const [first, second] = state.choice.split("/");
@@ -33,7 +46,10 @@ export async function load() {
     listing?.close();
     listing = new Listing(filter());
   }
-  const [listed] = await Promise.all([call("list_conversations", { team: state.team || null }), listing.update()]);
+  const [listed] = await Promise.all([
+    call("list_conversations", { team: state.team || null }),
+    listing.update(),
+  ]);
   return listed;
 }
 
@@ -49,7 +65,12 @@ export function draw({ conversations }) {
     h(
       "nav.panel.choices",
       { "aria-label": "Conversations" },
-      h("a", { href: "#mail", "aria-current": !state.choice && "true" }, h("b", "All mail"), h("small", "Sent or received on this device")),
+      h(
+        "a",
+        { href: "#mail", "aria-current": !state.choice && "true" },
+        h("b", "All mail"),
+        h("small", "Sent or received on this device"),
+      ),
       conversations.map(conversation),
     ),
     h(
@@ -58,10 +79,23 @@ export function draw({ conversations }) {
       h(
         "label.search",
         icon("search"),
-        h("input", { type: "search", value: query, oninput, maxlength: 200, placeholder: label, "aria-label": label }),
+        h("input", {
+          type: "search",
+          value: query,
+          oninput,
+          maxlength: 200,
+          placeholder: label,
+          "aria-label": label,
+        }),
         h("kbd", { "aria-hidden": "true" }, "/"),
       ),
-      listing && h("div.thread", { key: JSON.stringify(listing.filter) }, listing.messages.map(message), ending()),
+      listing &&
+        h(
+          "div.thread",
+          { key: JSON.stringify(listing.filter) },
+          listing.messages.map(message),
+          ending(),
+        ),
     ),
   );
 }
@@ -72,7 +106,11 @@ function conversation(listed) {
   return h(
     "a",
     { key: choice, href: `#mail/${choice}`, "aria-current": state.choice === choice && "true" },
-    h("div.line", listed.between ? h("span.one-line", address(one)) : h("b", "Broadcasts"), moment(listed.at)),
+    h(
+      "div.line",
+      listed.between ? h("span.one-line", address(one)) : h("b", "Broadcasts"),
+      moment(listed.at),
+    ),
     h("div.one-line", listed.between ? address(other) : ["in ", h("bdi", listed.team)]),
     h("small.one-line", listed.preview),
   );
@@ -85,10 +123,20 @@ function ending() {
     listing.older();
     redraw();
   };
-  if (listing.before !== null) return h("p.advice", h("button", { onclick: older }, "Show older mail"));
+  if (listing.before !== null)
+    return h("p.advice", h("button", { onclick: older }, "Show older mail"));
   if (listing.traces.size) return null;
-  if (listing.filter.query.trim()) return empty("search", "No message matches", "Every word must be in a message's subject, body, sender or id.");
-  return empty("mail", "No mail yet", "What this device's agents send and receive shows here, with how far it got.");
+  if (listing.filter.query.trim())
+    return empty(
+      "search",
+      "No message matches",
+      "Every word must be in a message's subject, body, sender or id.",
+    );
+  return empty(
+    "mail",
+    "No mail yet",
+    "What this device's agents send and receive shows here, with how far it got.",
+  );
 }
 
 function message({ message: sent, to_team, recipients }) {
@@ -112,7 +160,9 @@ function message({ message: sent, to_team, recipients }) {
         "header",
         address(from_address),
         icon("arrow"),
-        recipients.length === 1 ? address(recipients[0].address) : count(recipients.length, "agent"),
+        recipients.length === 1
+          ? address(recipients[0].address)
+          : count(recipients.length, "agent"),
         teamTag({ team: to_team }),
         sent.kind && h("bdi.badge", sent.kind),
         sent.urgent && badge("urgent"),
@@ -120,15 +170,28 @@ function message({ message: sent, to_team, recipients }) {
         moment(sent.sent_at),
       ),
       sent.subject && h("h3.text", marked(sent.subject)),
-      h("p.text", marked(text), cut && ["… ", h("button.quiet", { onclick: () => listing.expand(event_id).catch(refresh) }, "Show all")]),
+      h(
+        "p.text",
+        marked(text),
+        cut && [
+          "… ",
+          h("button.quiet", { onclick: () => listing.expand(event_id).catch(refresh) }, "Show all"),
+        ],
+      ),
       chips(sent.files ?? []),
       shown.map((recipient) => journey(recipient, recipients.length > 1)),
-      folded.length > 0 && h("details", h("summary", `${folded.length} more`), folded.map((recipient) => journey(recipient, true))),
+      folded.length > 0 &&
+        h(
+          "details",
+          h("summary", `${folded.length} more`),
+          folded.map((recipient) => journey(recipient, true)),
+        ),
       mine &&
         h(
           "div.chips",
           from_agent_id && h("button", { onclick: reply }, "Reply"),
-          mine.status === "delivered" && h("button", { onclick: () => act(markRead(), "Marked as read.") }, "Mark as read"),
+          mine.status === "delivered" &&
+            h("button", { onclick: () => act(markRead(), "Marked as read.") }, "Mark as read"),
         ),
     ),
   );
@@ -144,8 +207,19 @@ function journey({ address: to, status, wake_status, reason, steps }, named) {
   const current = order.findLast(taken);
   const ahead = order.slice(order.indexOf(current) + 1).filter((name) => CERTAIN.includes(name));
   const step = (name) => {
-    const title = times.has(name) ? new Date(times.get(name)).toLocaleString() : !taken(name) && "not yet";
-    return h("li", { key: name, class: `${name} ${taken(name) ? "done" : "ahead"}`, title, "aria-current": name === current && "step" }, name);
+    const title = times.has(name)
+      ? new Date(times.get(name)).toLocaleString()
+      : !taken(name) && "not yet";
+    return h(
+      "li",
+      {
+        key: name,
+        class: `${name} ${taken(name) ? "done" : "ahead"}`,
+        title,
+        "aria-current": name === current && "step",
+      },
+      name,
+    );
   };
   const explained = !wasRead && reason;
   return h(

@@ -30,35 +30,73 @@ export function draw({ entries, tasks, jobs }) {
   const ours = jobs.filter(inTeam);
   return [
     problems.map(({ code, message }) => banner("warn", h("code", code), " ", sentence(message))),
-    pending.map(({ name }) => banner("busy", h("bdi", name), sentence(" asks to join. Run `mesh approve` to see who it is."))),
+    pending.map(({ name }) =>
+      banner(
+        "busy",
+        h("bdi", name),
+        sentence(" asks to join. Run `mesh approve` to see who it is."),
+      ),
+    ),
     h(
       "div.figures",
       figure(null, "Devices online", online(state.devices), `of ${state.devices.length}`),
       figure("#agents", "Agents online", online(agents), `of ${agents.length}`),
       figure("#work", "Open tasks", open.length, aside(having(open, "claimed"), "in progress")),
-      figure("#jobs", "Jobs running", having(ours, "running"), aside(having(ours, "blocked"), "blocked")),
+      figure(
+        "#jobs",
+        "Jobs running",
+        having(ours, "running"),
+        aside(having(ours, "blocked"), "blocked"),
+      ),
     ),
     h(
       "div.pair",
       panel(
         "Mesh",
         picture(state.devices, state.links, agents),
-        !mesh && h("p.advice", sentence("This device is in no mesh yet. Found one with `mesh init NAME`, or `mesh join CODE`.")),
-        mesh && state.devices.length === 1 && h("p.advice", sentence("Nobody else is here yet. `mesh invite` makes a code for a teammate.")),
+        !mesh &&
+          h(
+            "p.advice",
+            sentence(
+              "This device is in no mesh yet. Found one with `mesh init NAME`, or `mesh join CODE`.",
+            ),
+          ),
+        mesh &&
+          state.devices.length === 1 &&
+          h(
+            "p.advice",
+            sentence("Nobody else is here yet. `mesh invite` makes a code for a teammate."),
+          ),
       ),
       panel("Recent activity", activity(entries.filter(inTeam).slice(-ENTRIES_SHOWN).reverse())),
     ),
-    panel("Devices", table(["Device", "State", "Reached", "Agents", "Key"], state.devices.map((d) => row(d, agents)))),
+    panel(
+      "Devices",
+      table(
+        ["Device", "State", "Reached", "Agents", "Key"],
+        state.devices.map((d) => row(d, agents)),
+      ),
+    ),
   ];
 }
 
 const aside = (number, words) => number > 0 && `${number} ${words}`;
 
 const figure = (href, label, number, remark) =>
-  h(href ? "a.figure" : "div.figure", { href }, h("span", label), h("p", h("b", number), h("small", remark)));
+  h(
+    href ? "a.figure" : "div.figure",
+    { href },
+    h("span", label),
+    h("p", h("b", number), h("small", remark)),
+  );
 
 function activity(entries) {
-  if (!entries.length) return empty("mail", "Nothing has happened yet", "Mail, tasks and leases show here as they happen.");
+  if (!entries.length)
+    return empty(
+      "mail",
+      "Nothing has happened yet",
+      "Mail, tasks and leases show here as they happen.",
+    );
   const item = ({ id, at, actor, action, text }) =>
     h(
       "li",
@@ -70,7 +108,13 @@ function activity(entries) {
 }
 
 function row({ name, key, admin, here, online, via }, agents) {
-  const reached = here ? "this device" : !online ? "its mail waits" : via ? ["through ", h("bdi", via)] : "directly";
+  const reached = here
+    ? "this device"
+    : !online
+      ? "its mail waits"
+      : via
+        ? ["through ", h("bdi", via)]
+        : "directly";
   return [
     [h("bdi.name", name), " ", admin && badge("admin")],
     h("span.presence", { class: online && "online" }, online ? "online" : "offline"),

@@ -2,12 +2,28 @@
 
 import { h } from "../dom.js";
 import { gather } from "../node.js";
-import { address, avatar, badge, banner, chips, empty, moment, panel, table, teamTag } from "../parts.js";
+import {
+  address,
+  avatar,
+  badge,
+  banner,
+  chips,
+  empty,
+  moment,
+  panel,
+  table,
+  teamTag,
+} from "../parts.js";
 import { inTeam, state } from "../state.js";
 
 export const title = "Work";
 
-const COLUMNS = { waiting: "Waiting", ready: "Ready", claimed: "In progress", finished: "Finished" };
+const COLUMNS = {
+  waiting: "Waiting",
+  ready: "Ready",
+  claimed: "In progress",
+  finished: "Finished",
+};
 const CARDS_SHOWN = 50;
 // `first` is whose lease, claim or plan stands, and `second` is who ran into it.
 const STORIES = {
@@ -20,12 +36,24 @@ const STORIES = {
 export const load = () => gather(["list_tasks", "list_leases", "list_plans"]);
 
 export function draw(loaded) {
-  const [tasks, leases, plans] = [loaded.tasks, loaded.leases, loaded.plans].map((items) => items.filter(inTeam));
+  const [tasks, leases, plans] = [loaded.tasks, loaded.leases, loaded.plans].map((items) =>
+    items.filter(inTeam),
+  );
   return [
     state.conflicts.filter(inTeam).map(conflict),
     tasks.length
-      ? h("div.board", Object.keys(COLUMNS).map((status) => column(status, tasks)))
-      : h("section.panel", empty("work", "No tasks yet", "Agents add them with `create_task`, and take them with `claim_task`.")),
+      ? h(
+          "div.board",
+          Object.keys(COLUMNS).map((status) => column(status, tasks)),
+        )
+      : h(
+          "section.panel",
+          empty(
+            "work",
+            "No tasks yet",
+            "Agents add them with `create_task`, and take them with `claim_task`.",
+          ),
+        ),
     panel(
       "Leases",
       leases.length
@@ -37,7 +65,12 @@ export function draw(loaded) {
 }
 
 function conflict({ cause, agents, resources, team }) {
-  return banner("bad", h("b", "Conflict "), STORIES[cause](...agents.map(address), chips(resources)), teamTag({ team }));
+  return banner(
+    "bad",
+    h("b", "Conflict "),
+    STORIES[cause](...agents.map(address), chips(resources)),
+    teamTag({ team }),
+  );
 }
 
 function column(status, all) {
@@ -47,7 +80,8 @@ function column(status, all) {
     { class: status, "aria-label": COLUMNS[status] },
     h("h2", COLUMNS[status], h("small", tasks.length)),
     tasks.slice(0, CARDS_SHOWN).map((task) => card(task, all)),
-    tasks.length > CARDS_SHOWN && h("p.advice", `and ${tasks.length - CARDS_SHOWN} more in `, h("code", "mesh tasks")),
+    tasks.length > CARDS_SHOWN &&
+      h("p.advice", `and ${tasks.length - CARDS_SHOWN} more in `, h("code", "mesh tasks")),
   );
 }
 
@@ -72,7 +106,13 @@ function card(task, all) {
       task.abandoned && badge("abandoned", "Its holder has gone quiet."),
       task.finished_at && task.status !== "completed" && badge(task.status),
     ),
-    who && h("footer", avatar(who), h("span.one-line", address(who)), task.finished_at && moment(task.finished_at)),
+    who &&
+      h(
+        "footer",
+        avatar(who),
+        h("span.one-line", address(who)),
+        task.finished_at && moment(task.finished_at),
+      ),
   );
 }
 
@@ -80,8 +120,15 @@ const lease = ({ resources, holder, shared, strength, unreachable, expires_at, t
   chips(resources),
   [address(holder), " ", teamTag({ team })],
   shared ? "shared" : "exclusive",
-  [badge(strength), unreachable.length > 0 && h("small", " not asked: ", h("bdi", unreachable.join(", ")))],
+  [
+    badge(strength),
+    unreachable.length > 0 && h("small", " not asked: ", h("bdi", unreachable.join(", "))),
+  ],
   expires_at && moment(expires_at),
 ];
 
-const plan = ({ author, summary, resources }) => [address(author), h("p.text", summary), chips(resources)];
+const plan = ({ author, summary, resources }) => [
+  address(author),
+  h("p.text", summary),
+  chips(resources),
+];
