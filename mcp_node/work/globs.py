@@ -79,6 +79,8 @@ class Glob:
         return cls((Segment(characters, _lower(text).replace("[", "\0")),))
 
     def overlaps(self, other: "Glob") -> bool:
+        if not (self._start.startswith(other._start) or other._start.startswith(self._start)):
+            return False  # most pairs part here, at little cost
         return (
             _meet(self.segments, other.segments, _segments_meet)
             or self._is_folder_of(other)
@@ -92,6 +94,12 @@ class Glob:
         return cost + sum(
             len(_between(s.characters)) for s in self.segments if isinstance(s, Segment)
         )
+
+    @cached_property
+    def _start(self) -> str:
+        """What every match starts with."""
+        text = "/".join(s.spelling if isinstance(s, Segment) else "*" for s in self.segments)
+        return re.split(r"/?[*?\[]", text, maxsplit=1)[0]
 
     def _is_folder_of(self, other: "Glob") -> bool:
         # `v1.2` looks like a file until somebody asks for `v1.2/notes.md`.

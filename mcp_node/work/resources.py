@@ -121,7 +121,7 @@ def _parse(text: str, folder: Path | None) -> Iterator[str]:
 def _expand_braces(pattern: str) -> list[str]:
     if pattern.count("{") <= limits.MAX_WILDCARDS and not re.search(r"\{[^/]*\.\.[^/]*\}", pattern):
         try:
-            return bracex.expand(pattern, limit=limits.MAX_RESOURCES)
+            return bracex.expand(pattern, limit=limits.MAX_RESOURCES) or [pattern]
         except bracex.ExpansionLimitException:
             pass
     raise _refusal(

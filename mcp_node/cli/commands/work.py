@@ -1,6 +1,7 @@
 """Tasks, leases and worktrees."""
 
 import os
+import re
 import shlex
 import sys
 
@@ -190,9 +191,9 @@ def worktree(cli: Cli, args: Namespace) -> Json:
     name = checked_name(args.name, "agent")
     source = _git("rev-parse", "--show-toplevel")
     worktrees = _worktrees()
-    branch = args.branch or f"agent/{name}"
-    default = f"{next(iter(worktrees))}-{name.replace('/', '-')}"
-    path = os.path.realpath(args.path or default)
+    plain = re.sub(r"[^\w-]", "-", name)  # git refuses much that a name may hold
+    branch = args.branch or f"agent/{plain}"
+    path = os.path.realpath(args.path or f"{next(iter(worktrees))}-{plain}")
     if branch.startswith("-"):
         raise UsageError("A branch's name cannot start with '-'.")
     if path in worktrees and os.path.isdir(path):
@@ -227,8 +228,7 @@ def _git(*arguments: str) -> str:
         raise MeshError("git_failed", "This needs git. Install it, and try again.") from None
     if done.returncode:
         complaint = done.stderr.decode(errors="replace").strip().rpartition("fatal: ")[2]
-        raise MeshError(
-            "git_failed",
-            f"git says: {complaint}\nRun this inside a repository that has at least one commit.",
-        )
+        if arguments[0] == "rev-parse" or arguments[-1] == "HEAD":
+            complaint += "\nRun this inside a repository that has at least one commit."
+        raise MeshError("git_failed", f"git says: {complaint}")
     return os.fsdecode(done.stdout).removesuffix("\n")

@@ -66,6 +66,7 @@ def test_worktree_says_why_it_cannot(laptops, clones):
     (clones[0].parent / "shop-x").mkdir()
     assert "in the way" in a.refused("worktree", "x", cwd=clones[0])["message"]
     assert git(clones[0], "branch", "--list", "agent/*").stdout == ""
+    assert a.run("worktree", "../é~1", cwd=clones[0])["branch"] == "agent/---é-1"
 
 
 @pytest.mark.parametrize("origin", ["https://example.com/acme/blog", "git@example.com:rival/shop"])

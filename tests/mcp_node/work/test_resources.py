@@ -2,7 +2,7 @@ import itertools
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from wcmatch import glob
 
@@ -160,6 +160,7 @@ def test_refusals_name_their_cause(written, cause, tmp_path):
         parse(written, tmp_path)
 
 
+@example("{,}")
 @given(st.text(st.sampled_from("ab/.*?[]{},!^-:~ \\\0"), max_size=30))
 def test_any_text_is_refused_or_overlaps_itself(text):
     try:
