@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from mcp_node.context.models import Dossier, Standing
 
-# The text must fit in one mail, where a character may take four bytes, and a line two more.
-CONVERSATION_CHARACTERS = 24_000
+# The text must fit in one mail, where a character may take four bytes.
+CONVERSATION_CHARACTERS = 20_000
 BRIEF_CHARACTERS = 12_000
 OPENING_CHARACTERS = 4_000
 LINES = 41

@@ -6,7 +6,7 @@ reader does not know is ignored. Each text is bounded, since another device may 
 
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from mcp_node import hosts
 from mcp_node.agents.model import Agent
@@ -26,7 +26,11 @@ Part = Literal["tail", "memory", "instructions"]
 Liveness = Literal["attached", "recent", "idle"]
 
 
-class Query(BaseModel):
+class Exchanged(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Query(Exchanged):
     team: TeamName | None = None
     """The asker's. It gives no right, and only decides how a refusal is worded."""
 
@@ -101,7 +105,7 @@ class Excerpt(Result):
     before: Label | None
 
 
-class Standing(BaseModel):
+class Standing(Exchanged):
     """Where a checkout stands."""
 
     branch: Line | None
@@ -110,7 +114,7 @@ class Standing(BaseModel):
     uncommitted: list[Line]
 
 
-class Dossier(BaseModel):
+class Dossier(Exchanged):
     """All that a handoff is written from."""
 
     session: Session
@@ -123,7 +127,7 @@ class Dossier(BaseModel):
     standing: Standing | None
 
 
-class Offering(BaseModel):
+class Offering(Exchanged):
     """Whether a device has anything that the asker may read."""
 
     anything: bool

@@ -87,6 +87,7 @@ class TeamTools:
         """
         agent = caller.agent
         if args.brief is not None:
+            caller.refuse_subagent()
             masked = args.brief and await self._reader.ask(Library.mask, args.brief)
             await self._briefs.write(agent, masked)
         await self._briefs.measure(agent.team)

@@ -156,6 +156,7 @@ class SessionTools:
     @operation(toolset="context", private=True)
     async def share_session(self, caller: Caller, args: ShareSession) -> Shared:
         """Let devices with your user's read grant read this conversation, or stop that."""
+        caller.refuse_subagent()
         agent, node = caller.agent, self._node
         with node.store.transaction():
             if args.shared:

@@ -32,6 +32,7 @@ _FINAL = {
     "not_allowed": "the team is local to one of the two devices",
     "too_large": "its device has no room left for files from this one",
     "invalid_request": "its device did not understand the transfer",
+    "damaged": "the files were damaged on the way",
     "lost": "the copy that waited on this device is gone",
 }
 

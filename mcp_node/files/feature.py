@@ -91,6 +91,8 @@ class FileTools:
                 offline=[] if node.agents.online(recipient) else [node.agents.address(recipient)],
             )
             caller.finish(sent)
+        if not local and not node.device.online(recipient.device):
+            caller.notes.append("Its device is away. Files move only while both devices are on.")
         return sent
 
 

@@ -103,16 +103,16 @@ class CodexTranscripts(JsonLines):
 
 def _event(payload: object) -> Turn | Skip | None:
     match payload:
-        case {"type": "item_completed", "item": {"type": "UserMessage", "content": content}}:
-            return said("user", block_texts(content))
-        case {"type": "item_completed", "item": {"type": "AgentMessage", "content": content}}:
-            return said("assistant", block_texts(content))
+        case {"type": "item_completed", "item": {"type": "UserMessage", **item}}:
+            return said("user", block_texts(item.get("content")))
+        case {"type": "item_completed", "item": {"type": "AgentMessage", **item}}:
+            return said("assistant", block_texts(item.get("content")))
         # Threads that older versions began have these instead.
         case {"type": "user_message", "message": str(text), **rest}:
             return said("user", [text, "[image]" if rest.get("images") else ""])
         case {"type": "agent_message", "message": str(text)}:
             return said("assistant", [text])
-        case {"type": str()}:
+        case {"type": str(kind)} if kind not in ("user_message", "agent_message"):
             return None
     return Skip.BROKEN
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mcp_node.hosts.transcripts import Entry, Heading, Skip, Stored, Turn, said
 from mcp_node.hosts.transcripts.files import Listed, parse, side_file
-from mcp_node.hosts.transcripts.jsonl import JsonLines, Record, record_of
+from mcp_node.hosts.transcripts.jsonl import JsonLines, Malformed, Record, record_of
 from mcp_node.hosts.transcripts.lines import lines_forward
 
 HOOK_CONTEXT = re.compile(r"\A(<hook_context>.*?</hook_context>\s*)+", re.DOTALL)
@@ -58,7 +58,7 @@ class GeminiTranscripts(JsonLines):
             if (record := record_of(line)) is not None:
                 _replay(history, position, record)
         for position, record in reversed(list(enumerate(history.values()))[:before]):
-            if item := record if isinstance(record, Skip) else self.decode(record):
+            if item := self.item(record):
                 yield Entry(position, position + 1, item)
 
     def memory_folder(self, stored: Stored, project: Path) -> Path:
@@ -125,6 +125,10 @@ def _texts(content: object) -> Iterator[str]:
                 yield text
             case {"inlineData": {"mimeType": str(mime)}}:
                 yield "[image]" if mime.startswith("image/") else "[file]"
+            case dict() if part and "text" not in part:
+                pass  # a tool's call or result
+            case _:
+                raise Malformed
 
 
 READER = GeminiTranscripts

@@ -18,11 +18,9 @@ class KimiCodeTranscripts(JsonLines):
 
     def decode(self, record: Record) -> Turn | Skip | None:
         match record:
-            case {
-                "type": "turn.prompt" | "turn.steer",
-                "origin": {"kind": "user"},
-                "input": list(parts),
-            }:
+            case {"type": "turn.prompt" | "turn.steer", "origin": {"kind": "user"}}:
+                if not isinstance(parts := record.get("input"), list):
+                    return Skip.BROKEN
                 return said("user", block_texts([p for p in parts if not _from_a_hook(p)]))
             case {"type": "context.append_loop_event", "event": {"part": part}}:
                 return said("assistant", block_texts([part]))

@@ -12,11 +12,9 @@ from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
 from mcp_node import hosts
+from mcp_node.hosts.events import PREFIX
 
 Role = Literal["user", "assistant"]
-
-# Some hosts store a wake as if their user had typed it.
-WAKE_PREFIX = "[mesh]"
 
 
 class Turn(NamedTuple):
@@ -109,7 +107,8 @@ class Transcripts(ABC):
 def said(role: Role, parts: Iterable[str]) -> Turn | None:
     """The turn that these pieces of text make, or None if nobody said anything in them."""
     text = "\n\n".join(part for part in parts if part.strip())
-    if not text or (role == "user" and text.startswith(WAKE_PREFIX)):
+    # Some hosts store our wakes as if their user had typed them.
+    if not text or (role == "user" and text.startswith(PREFIX)):
         return None
     return Turn(role, text)
 

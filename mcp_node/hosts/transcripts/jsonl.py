@@ -16,6 +16,10 @@ Record = dict[str, Any]
 HEAD_LINES = 500
 
 
+class Malformed(Exception):
+    """A record is of a kind that holds text, but has none where it should be."""
+
+
 class JsonLines(Transcripts):
     append_only = True
 
@@ -70,13 +74,17 @@ class JsonLines(Transcripts):
 
     def backwards(self, stored: Stored, before: int | None = None) -> Iterator[Entry]:
         for position, line in lines_backward(stored.path, before):
-            record = record_of(line)
-            item = self.decode(record) if isinstance(record, dict) else record
-            if item is not None:
+            if item := self.item(record_of(line)):
                 yield Entry(position, position + len(line or b""), item)
 
     def opening(self, stored: Stored) -> str:
-        return first_request(map(self.decode, self.head(stored)))
+        return first_request(map(self.item, self.head(stored)))
+
+    def item(self, record: Record | Skip | None) -> Turn | Skip | None:
+        try:
+            return self.decode(record) if isinstance(record, dict) else record
+        except Malformed:
+            return Skip.BROKEN
 
     def head(self, stored: Stored) -> Iterator[Record]:
         """The first records of a file."""
@@ -106,3 +114,7 @@ def block_texts(content: object) -> Iterator[str]:
                 yield "[image]"
             case {"type": "document" | "video_url" | "audio_url"}:
                 yield "[file]"
+            case {"type": str(kind)} if kind.lower() != "text":
+                pass  # a tool's call or result, or the model's thinking
+            case _:
+                raise Malformed

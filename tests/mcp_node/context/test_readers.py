@@ -4,6 +4,7 @@ import json
 import os
 import random
 import tempfile
+import time
 from dataclasses import asdict
 
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_node.context.reader.catalog import Catalog
-from mcp_node.hosts.transcripts import Skip, Turn, lines
+from mcp_node.hosts.transcripts import Skip, Turn, files, lines
 from mesh.errors import MeshError
 from tests.support import transcripts
 from tests.support.transcripts import ClaudeCode, Codex, Gemini, Opencode, text_block
@@ -69,6 +70,24 @@ def test_a_bom_crlf_and_blank_lines_change_nothing(shelf, host):
     saved = b"\xef\xbb\xbf" + talk.path.read_bytes().replace(b"\n", b"\r\n\r\n").rstrip()
     talk.path.write_bytes(saved)
     assert (shelf.said(talk), shelf.page(talk).skipped) == (talk.said, {})
+
+
+@pytest.mark.parametrize("host", transcripts.IN_LINES)
+def test_a_message_whose_text_is_gone_is_counted(shelf, host):
+    talk = host(shelf.home).say("kept", "GONE")
+    talk.path.write_bytes(talk.path.read_bytes().replace(b'"GONE"', b"null"))
+    assert (shelf.said(talk), shelf.page(talk).skipped) == (talk.said[:1], {"broken": 1})
+
+
+def test_a_folder_whose_listing_is_remembered_still_shows_each_change(shelf, monkeypatch):
+    monkeypatch.setattr(files, "CLOCK_TICK_NS", 20_000_000)
+    old, kept = (ClaudeCode(shelf.home).say(title) for title in ("old", "kept"))
+    time.sleep(0.05)  # lets the folder count as settled
+    assert len(shelf.sessions()) == 2
+    old.path.unlink()
+    ClaudeCode(shelf.home).say("new")
+    kept.write({"type": "custom-title", "customTitle": "renamed"})
+    assert {session.title for session in shelf.sessions()} == {"new", "renamed"}
 
 
 def test_a_line_over_the_limit_is_skipped_and_counted(shelf):

@@ -98,7 +98,7 @@ def test_reading_has_a_process_of_its_own_that_starts_when_needed_and_ends_with_
 
 def test_a_large_backlog_is_indexed_in_the_background_and_the_result_says_so(alone):
     talk = ClaudeCode(alone.user_home).say("needle")
-    talk.write(*(talk.record("user", f"line {number}") for number in range(60_000)))
+    talk.write(*(talk.record("user", f"line {number}") for number in range(25_000)))
     first = alone.call("search_sessions", query="needle")
     assert (first["complete"], first["hits"]) == (False, [])
     assert "still being indexed" in first["problems"][0]
