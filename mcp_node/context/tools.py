@@ -169,6 +169,11 @@ class SessionTools:
             for member in node.device.members()
             if session_of(agent) in self._consent.visible_to(member)
         ]
+        if args.shared and not await self._is_stored(agent):
+            caller.notes.append(
+                "Its host has stored nothing under this conversation's id. If that stays so, "
+                "`mesh doctor` checks the hooks that tell the id."
+            )
         if args.shared and not readers:
             local = "" if node.teams.is_shared(agent.team) else f"mesh team share {agent.team}; "
             caller.notes.append(
@@ -176,6 +181,13 @@ class SessionTools:
                 f"{local}mesh allow DEVICE read --team {agent.team}"
             )
         return Shared(shared=args.shared, visible_to=[node.device.name, *sorted(readers)])
+
+    async def _is_stored(self, agent: Agent) -> bool:
+        try:
+            await self._sources.ask(None, Holdings.locate, SessionQuery(agent_id=agent.id, limit=1))
+        except MeshError:
+            return False
+        return True
 
     async def ask_owner(
         self,

@@ -46,3 +46,13 @@ rules:
     id: mesh.private-key-start
     confidence: medium
     pattern: '(?:PRIVATE KEY(?: BLOCK)?-----)\s+((?:[A-Za-z0-9+/=]{16,}\s*)+)'
+
+  - name: An invite code of ours
+    id: mesh.invite-code
+    confidence: medium
+    pattern: '\b(a[e-h][a-z2-7]{82})\b'
+
+  - name: A recovery phrase of ours, after words that say so
+    id: mesh.recovery-phrase
+    confidence: medium
+    pattern: '(?i)(?:recovery|seed)[ _]phrase[^:]{0,80}:[\s"`]{0,10}((?:[a-z]{3,8}\s+){23}[a-z]{3,8})'

@@ -30,7 +30,9 @@ def at_work(talk):
 
 def holders(node):
     state = node.call("get_project_state", who="watcher")
-    return [task["claimed_by"] for task in state["tasks"]] + [lease["holder"] for lease in state["leases"]]
+    return [task["claimed_by"] for task in state["tasks"]] + [
+        lease["holder"] for lease in state["leases"]
+    ]
 
 
 def handoff_in_inbox(talk):

@@ -1,13 +1,11 @@
 """What the real programs write, with a tool call, a resume and a fork, reads back as said."""
 
-import json
 import shlex
 
 import pytest
 
 from tests.support.hosts import Desk
-from tests.support.model import Say, Shell
-from tests.support.nodes import eventually
+from tests.support.model import Call, Say, Shell, parsed
 
 pytestmark = pytest.mark.hosts
 
@@ -60,16 +58,25 @@ def test_a_real_transcript_reads_back_exactly(desk, shelf_at, host):
         assert shelf.said(first) == said
 
 
-def test_a_launched_handoff_seeds_a_conversation_in_another_host(desk, nodes, warmed):
-    [node] = warmed(nodes.start("a", env=desk.env))
-    desk.model.on("Fix the till", Say("The till is half mended."))
-    desk.ask("codex", "Fix the till")
-    [source] = node.call("list_sessions")["sessions"]
+def test_a_real_host_hands_off_its_own_conversation_and_another_is_seeded(nodes, warmed):
+    node = nodes.add("a")
+    with Desk.of(node) as desk:
+        node.env |= desk.env
+        warmed(node.up())
+        desk.install("claude-code")
+        desk.model.on("Read this handoff", Say("I have read it."))
+        giver = desk.model.on(
+            "Pass the till on",
+            Call("register_agent", name="backend"),
+            Call("handoff_session", to_agent="codex", launch=True),
+            Say("Passed on."),
+        )
+        desk.ask("claude-code", "Pass the till on", "--allowedTools", "mcp__mesh__handoff_session")
+        result = parsed(giver.wait()[1])
 
-    desk.model.on("The till is half mended.", Say("I have read it."))
-    arguments = {"session_id": source["session_id"], "to_agent": "claude-code", "launch": True}
-    result = node.run("call", "handoff_session", json.dumps(arguments), cwd=desk.project)
-    [seeded] = eventually(lambda: node.call("list_sessions", agent="claude-code")["sessions"])
-    assert seeded["session_id"] in shlex.split(result["command"])
-    messages = node.call("read_session", session_id=seeded["session_id"])["messages"]
-    assert messages[-1]["text"] == "I have read it."
+        [seeded] = node.call("list_sessions", agent="codex")["sessions"]
+        assert seeded["session_id"] in shlex.split(result["command"])
+        seed, reply = node.call("read_session", session_id=seeded["session_id"])["messages"]
+        assert "## The first request\n\n> Pass the till on" in seed["text"]
+        assert "name backend-codex and team project" in seed["text"]
+        assert reply["text"] == "I have read it."

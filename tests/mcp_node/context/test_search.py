@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 
 from mcp_node.context.reader import index, library, words
 from mcp_node.context.reader.paging import PAGE_CHARACTERS
+from mesh.crypto.phrases import phrase_of
+from mesh.crypto.signing import PublicKey, SigningKey
 from mesh.errors import MeshError
+from mesh.membership.invites import InviteCode
 from tests.support import transcripts
 from tests.support.transcripts import ClaudeCode, Codex
 
@@ -150,6 +153,11 @@ SECRETS = [
     ("the password is {}.", "hunter2hunter"),
     ("api_key: {0}\nand again {0}", noise(30) + "1"),
     ("curl -H 'Authorization: Bearer {}'", noise(32)),
+    ("mesh join {}", InviteCode(PublicKey(chance.randbytes(32)), chance.randbytes(16)).text),
+    (
+        "This is the recovery phrase. Keep it:\n\n    {}",
+        phrase_of(SigningKey(chance.randbytes(32))),
+    ),
     ("-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", KEY_BODY),
     ("-----BEGIN OPENSSH PRIVATE KEY-----\n{}", KEY_BODY),
 ]
