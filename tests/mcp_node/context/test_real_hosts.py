@@ -64,13 +64,14 @@ def test_a_real_host_hands_off_its_own_conversation_and_another_is_seeded(nodes,
         node.env |= desk.env
         warmed(node.up())
         desk.install("claude-code")
-        desk.model.on("Read this handoff", Say("I have read it."))
         giver = desk.model.on(
             "Pass the till on",
             Call("register_agent", name="backend"),
             Call("handoff_session", to_agent="codex", launch=True),
             Say("Passed on."),
         )
+        # The seed quotes the first cue too, and the later script wins.
+        desk.model.on("Read this handoff", Say("I have read it."))
         desk.ask("claude-code", "Pass the till on", "--allowedTools", "mcp__mesh__handoff_session")
         result = parsed(giver.wait()[1])
 

@@ -208,6 +208,24 @@ def test_each_way_of_ending_consent_takes_effect_at_once(pair, converse):
     refusal(bob.call, "read_session", session_id=alice.id, device="a")
 
 
+def test_clearing_a_conversation_ends_its_share(alone):
+    old = ClaudeCode(alone.user_home, alone.project).say("before")
+    client = alone.stdio(program="claude-code")
+
+    def turn_to(session_id, source):
+        event = {"hook_event_name": "SessionStart", "session_id": session_id, "source": source}
+        alone.shell("hook", "claude-code", stdin=json.dumps(event))
+
+    turn_to(old.id, "startup")
+    client.call("register_agent", name="backend")
+    assert "stored nothing" not in client.call("share_session", shared=True)["note"]
+    assert alone.call("list_sessions")["sessions"][0]["name"] == "backend"
+    turn_to("fresh", "clear")
+    turn_to(old.id, "clear")
+    assert alone.call("list_sessions")["sessions"][0]["name"] == "backend"
+    assert alone.run("team", "delete", "shop", "--yes")["shares"] == 0
+
+
 def test_awkward_transcripts_are_read_from_another_node(pair, converse):
     a, b = pair
     b.run("allow", "a", "read", "--team", "shop")

@@ -52,22 +52,23 @@ def test_allowing_narrowing_and_denying(nodes):
 
 
 def test_a_new_key_a_revocation_and_a_restore_each_end_grants(nodes):
-    a, b, _, _ = nodes.mesh("a", "b", "c", "d")
-    for name in "bcd":
+    a, b, _ = nodes.mesh("a", "b", "c")
+    for name in "bc":
         a.run("allow", name, "read", "--team", "shop")
-    backup = a.user_home / "backup"
-    a.run("backup", backup, stdin="a long passphrase")
 
     a.run("key", "revoke", "c", "--yes")
-    assert [grant[0] for grant in held(a)] == ["b", "d"]
+    assert [grant[0] for grant in held(a)] == ["b"]
 
     with ThreadPoolExecutor() as pool:
         replacing = pool.submit(b.run, "key", "replace", "--yes")
         [knock] = eventually(lambda: a.run("approve")["pending"])
         a.run("approve", knock["key"], "--yes")
         replacing.result()
-    assert [grant[0] for grant in held(a)] == ["d"]
+    assert held(a) == []
 
+    a.run("allow", "b", "read", "--team", "shop")
+    backup = a.user_home / "backup"
+    a.run("backup", backup, stdin="a long passphrase")
     a.down()
     a.run("restore", backup, "--yes", stdin="a long passphrase")
     assert held(a.up()) == []
