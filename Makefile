@@ -13,8 +13,9 @@ up: .venv/installed
 demo: .venv/installed
 	$(BIN)/mesh demo
 
+# Without the agent programs, the tests that need them say so: skipped here, failed in CI.
 test: .venv/developing
-	if command -v npm >/dev/null; then $(BIN)/python -m tests.support.programs; fi
+	-$(BIN)/python -m tests.support.programs
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 quick: .venv/developing

@@ -121,10 +121,13 @@ def _launch(home: Home, lock: int, flags: Json) -> None:
     import subprocess
 
     report, reporter = os.pipe()
+    request = {"lock": lock, "report": reporter, "flags": flags}
     log = os.open(home.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     try:
-        process = subprocess.Popen(
-            node_command({"lock": lock, "report": reporter, "flags": flags}),
+        # By way of a shell that ends at once, so that the node is not our descendant: when
+        # opencode exits, it kills all the descendants of its MCP servers.
+        subprocess.run(
+            ["/bin/sh", "-c", '"$@" &', "sh", *node_command(request)],
             env=os.environ | {"MESH_HOME": home.path},
             cwd="/",
             stdin=subprocess.DEVNULL,
@@ -139,7 +142,6 @@ def _launch(home: Home, lock: int, flags: Json) -> None:
     with open(report, "rb") as reader:
         refusal = reader.read()
     if refusal:
-        process.wait()
         error = json.loads(refusal)
         raise MeshError(error.pop("error"), error.pop("message"), **error)
     try:

@@ -58,6 +58,15 @@ def main() -> int:
 
 
 def _run(words: list[str]) -> int:
+    if words[:1] == ["hook"]:  # hosts wait for this at every prompt and edit
+        from mcp_node.cli.hook import run_as_installed
+
+        if (status := run_as_installed(words)) is not None:
+            return status
+    try:
+        "".join(words).encode()
+    except UnicodeEncodeError:
+        raise UsageError("An argument is not UTF-8 text. Convert it first.") from None
     while words and words[0] in ("--json", "--yes") and set(words) - {"--json", "--yes"}:
         words = [*words[1:], words[0]]
     if words[:1] == ["--version"]:

@@ -1,7 +1,6 @@
 """This device's node."""
 
 import os
-import signal
 import sys
 
 from mcp_node.cli.command import Cli, Json, Namespace, arg, command
@@ -132,5 +131,4 @@ def token(cli: Cli, args: Namespace) -> Json:
     example="mesh mcp --name backend --tools mail,work",
 )
 def mcp(cli: Cli, args: Namespace) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # a node that we started leaves no zombie
     Relay(cli.home, {"name": args.name, "team": args.team, "tools": args.tools}).run()

@@ -42,6 +42,7 @@ def test_the_log_can_be_followed(node):
 def test_wrong_calls_exit_2_and_failures_exit_1(node):
     for words, status, advice in (
         (["sned"], 2, "mesh send"),
+        (["send", "bob", "caf\udce9"], 2, "not UTF-8"),
         (["team"], 2, "mesh team share"),
         (["send", "bob"], 2, "mesh send --help"),
         (["call", "get_inbox", "{"], 2, "not JSON"),

@@ -94,6 +94,13 @@ def test_a_home_with_a_path_too_long_for_a_socket(nodes):
     assert node.up().agent("bob").call("list_agents")["you"] == "bob:a"
 
 
+def test_a_node_is_no_descendant_of_the_relay_that_started_it(nodes):
+    node = nodes.add()
+    relay = psutil.Process(node.stdio().process.pid)
+    assert node.status()["running"]
+    assert relay.children(recursive=True) == []
+
+
 def test_in_the_foreground_it_takes_over_and_ends_on_a_signal(node):
     with subprocess.Popen([MESH, "up", "--foreground"], env=node.env) as process:
         eventually(lambda: node.run("status")["pid"] == process.pid)
