@@ -8,12 +8,14 @@ from pydantic import Field
 from mcp_node.agents.caller import Caller
 from mcp_node.operations import Args, Result, operation
 from mcp_node.validation import DeviceName, Time
-from mesh.crypto import PublicKey
 from mesh.device import Device, Member
-from mesh.membership.invites import Invite, State
-from mesh.membership.lookup import resolve
-from mesh.membership.root import root_for, with_admin
-from mesh.net import Address
+from mesh.membership import (
+    Address,
+    Invite,
+    InviteState,
+    PublicKey,
+    resolve,
+)
 
 
 class NewInvite(Args):
@@ -23,7 +25,7 @@ class NewInvite(Args):
 
 class InviteEntry(Result):
     id: str
-    state: State
+    state: InviteState
     uses: int
     used_by: list[str]
     expires_at: Time
@@ -148,9 +150,7 @@ class Admitting:
         """Make a member an admin, with the recovery phrase."""
         roster = self._keyring.member_roster
         key = resolve(roster, args.device, roster.members)
-        roster = with_admin(roster, root_for(roster, args.phrase), key)
-        self._keyring.commit(roster)
-        return _admitted(roster.members[key])
+        return _admitted(self._admission.appoint(key, args.phrase))
 
     def _pending(self) -> list[Pending]:
         return [

@@ -10,12 +10,11 @@ from mcp_node.agents.caller import Caller
 from mcp_node.grants import GRANTS_FILE
 from mcp_node.keys.consent import Irreversible
 from mcp_node.operations import Args, Result, operation
-from mesh.crypto import SigningKey
 from mesh.device import Device
-from mesh.membership.backup import Backup
-from mesh.membership.keyring import StoredRoster
-from mesh.membership.lookup import name_of
-from mesh.net import Address
+from mesh.membership import (
+    Backup,
+    name_of,
+)
 
 _SHORT_PASSPHRASE = 12
 
@@ -39,9 +38,7 @@ class BackupContent(Result):
 class Backups:
     def __init__(self, device: Device, home: Path) -> None:
         self._home = home
-        self._network = device.network
-        self._keyring = device.membership.keyring
-        self._succession = device.membership.succession
+        self._membership = device.membership
 
     @operation()
     async def write_backup(self, caller: Caller, args: BackupFile) -> BackupContent:
@@ -50,13 +47,7 @@ class Backups:
             caller.notes.append(
                 "That passphrase is short, and it guards this device's key. Prefer several words."
             )
-        roster = self._keyring.roster
-        keys = [member.key for member in roster.members.values()] if roster else []
-        backup = Backup(
-            identity=self._keyring.identity.model_copy(update={"next_seeds": ()}),
-            roster=StoredRoster.of(roster) if roster else None,
-            addresses={key: [str(each) for each in self._network.known(key)] for key in keys},
-        )
+        backup = self._membership.back_up()
         await asyncio.to_thread(backup.write, args.path, args.passphrase)
         return _content(args.path, backup)
 
@@ -65,25 +56,22 @@ class Backups:
         """Become the device in a backup."""
         backup = await asyncio.to_thread(Backup.read, args.path, args.passphrase)
         content = _content(args.path, backup)
-        self._succession.check_restorable(backup.identity)
+        self._membership.succession.check_restorable(backup)
         args.confirm(
             f"This device becomes {content.device} of {content.mesh}." if content.mesh else "",
             "The backup's key replaces the present one, and grants and invites are dropped. "
             "The device that made the backup must not run any more.",
         )
         (self._home / GRANTS_FILE).unlink(missing_ok=True)
-        for key, addresses in backup.addresses.items():
-            self._network.learn(key, map(Address.parse, addresses), "user")
-        self._succession.restore(backup.identity, backup.verified_roster())
+        self._membership.restore(backup)
         return content
 
 
 def _content(path: Path, backup: Backup) -> BackupContent:
-    key = SigningKey(backup.identity.seed).public
     roster = backup.verified_roster()
     return BackupContent(
         path=str(path),
-        key=key.text,
-        device=name_of(roster, key) if roster else None,
+        key=backup.key.text,
+        device=name_of(roster, backup.key) if roster else None,
         mesh=roster.name if roster else None,
     )

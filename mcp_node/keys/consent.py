@@ -4,15 +4,13 @@ Such an operation first fails with what it would do. The command line shows that
 with the same text as `confirmed`. If the facts have changed meanwhile, the user is asked anew.
 """
 
-from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
 from mcp_node.operations import Args
 from mesh.errors import MeshError
-from mesh.membership.root import Selection, Settlement
-from mesh.roster import Statement
+from mesh.membership import Selection, Settlement
 
 
 def _as_selection(typed: object) -> object:
@@ -50,9 +48,10 @@ def outcome_of(settlement: Settlement) -> str:
         ("These stay in the mesh", settlement.kept),
         ("These stay revoked", settlement.revoked),
         ("These are out until an admin admits them again", settlement.dropped),
+        ("These, which it had revoked, stay out", settlement.left_out),
     )
-    return " ".join(f"{fate}: {', '.join(names(devices))}." for fate, devices in parts if devices)
-
-
-def names(admissions: Iterable[Statement]) -> list[str]:
-    return sorted(admission.name for admission in admissions)
+    return " ".join(
+        f"{fate}: {', '.join(sorted(each.name for each in devices))}."
+        for fate, devices in parts
+        if devices
+    )

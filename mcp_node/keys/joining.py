@@ -11,8 +11,10 @@ from mcp_node.keys.presence import others, until_any_is_online
 from mcp_node.operations import Args, Result, operation
 from mcp_node.validation import DeviceName
 from mesh.device import Device
-from mesh.membership.invites import InviteCode
-from mesh.net import Address
+from mesh.membership import (
+    Address,
+    InviteCode,
+)
 
 Timeout = Annotated[float, Field(ge=0, le=7 * 86_400)]
 

@@ -5,8 +5,11 @@ from mcp_node.keys.consent import MayEndAdmin, outcome_of
 from mcp_node.keys.joining import Timeout
 from mcp_node.operations import Args, Done, Result, operation
 from mesh.device import Device
-from mesh.membership.root import Settlement, check_not_last_admin, root_for
-from mesh.roster import Roster
+from mesh.membership import (
+    Roster,
+    Settlement,
+    check_not_last_admin,
+)
 
 
 class ShownKey(Result):
@@ -72,7 +75,7 @@ class OwnKey:
         if roster.members[self._keyring.key].admin:
             settlement = self._own_settlement(roster, args)
             args.confirm(consequence, outcome_of(settlement))
-            new = self._succession.replace_admin(root_for(roster, args.phrase), settlement)
+            new = self._succession.replace_admin(settlement, args.phrase)
         else:
             args.confirm(consequence)
             new = await self._succession.replace_member(args.timeout_s)
@@ -92,7 +95,7 @@ class OwnKey:
             check_not_last_admin(roster, self._keyring.key)
             settlement = self._own_settlement(roster, args)
             args.confirm(consequence, outcome_of(settlement))
-            heard = await self._succession.leave((root_for(roster, args.phrase), settlement))
+            heard = await self._succession.leave(settlement, args.phrase)
         else:
             args.confirm(consequence)
             heard = await self._succession.leave()

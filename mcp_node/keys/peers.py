@@ -4,11 +4,14 @@ from mcp_node.agents.caller import Caller
 from mcp_node.keys.presence import others, until_any_is_online
 from mcp_node.operations import Args, Result, operation
 from mcp_node.validation import Time
-from mesh.crypto import PublicKey
 from mesh.device import Device, Member
 from mesh.errors import MeshError
-from mesh.membership.lookup import name_of, resolve
-from mesh.net import Address
+from mesh.membership import (
+    Address,
+    PublicKey,
+    name_of,
+    resolve,
+)
 
 _NO_LINK = "its node is there, but no link came of it: see `mesh status` on both devices"
 

@@ -3,15 +3,20 @@
 import asyncio
 
 from mcp_node.agents.caller import Caller
-from mcp_node.keys.consent import MayEndAdmin, names, outcome_of
+from mcp_node.keys.consent import MayEndAdmin, outcome_of
 from mcp_node.keys.presence import others
 from mcp_node.operations import Result, operation
-from mesh.crypto import PublicKey
 from mesh.device import Device, Member
 from mesh.errors import MeshError
-from mesh.membership.lookup import matching, name_of, resolve
-from mesh.membership.root import Settlement, by_root, check_not_last_admin, root_for
-from mesh.roster import Kind, Roster
+from mesh.membership import (
+    PublicKey,
+    Roster,
+    Settlement,
+    check_not_last_admin,
+    matching,
+    name_of,
+    resolve,
+)
 
 _IS_OUT = "keys/is-out"
 _ANSWER_S = 3.0
@@ -29,6 +34,8 @@ class Revoked(Result):
     """Members that will accept the key until they next reach one that has heard."""
     kept: list[str]
     dropped: list[str]
+    left_out: list[str]
+    """Devices that the admin had revoked, and that can still be brought back."""
 
 
 class Revoking:
@@ -43,7 +50,7 @@ class Revoking:
         """Put a device out for good. Repeating it shows who has heard since."""
         roster = self._keyring.member_roster
         key = self._target(roster, args.device)
-        name, settlement = name_of(roster, key), Settlement([], [], [])
+        name, settlement = name_of(roster, key), Settlement()
         if roster.was_appointed(key):
             settlement = self._revoke_admin(roster, key, args)
         elif not roster.is_barred(key):
@@ -59,8 +66,9 @@ class Revoking:
             key=key.text,
             heard=sorted(heard),
             not_heard=sorted({member.name for member in members} - heard),
-            kept=names(settlement.kept),
-            dropped=names(settlement.dropped),
+            kept=sorted(each.name for each in settlement.kept),
+            dropped=sorted(each.name for each in settlement.dropped),
+            left_out=sorted(each.name for each in settlement.left_out),
         )
 
     def _target(self, roster: Roster, typed: str) -> PublicKey:
@@ -76,12 +84,11 @@ class Revoking:
 
     def _revoke_admin(self, roster: Roster, key: PublicKey, args: Revocation) -> Settlement:
         if roster.is_ended_by_root(key) and args.keep is None and args.undo is None:
-            return Settlement([], [], [])
+            return Settlement()
         check_not_last_admin(roster, key)
         settlement = Settlement.choose(roster, key, self._keyring.key, args.keep, args.undo)
         args.confirm(_consequence(name_of(roster, key), key), outcome_of(settlement))
-        root = root_for(roster, args.phrase)
-        self._keyring.commit(settlement.applied(roster, root, by_root(root, Kind.REVOKE, key)))
+        self._admission.revoke_admin(key, settlement, args.phrase)
         return settlement
 
     async def _has_heard(self, member: Member, key: PublicKey) -> bool:

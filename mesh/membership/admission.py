@@ -1,4 +1,4 @@
-"""What an admin does with its own key: invite, approve, add and revoke."""
+"""Letting devices in and putting them out: with an admin's key, or with the recovery phrase."""
 
 import time
 from pathlib import Path
@@ -8,6 +8,8 @@ from mesh.errors import MeshError, PeerError
 from mesh.membership.invites import Invite, InviteCode, Invites
 from mesh.membership.keyring import Keyring
 from mesh.membership.knocks import Knock, Knocks
+from mesh.membership.root import by_root, root_for, with_admin
+from mesh.membership.settlement import Settlement
 from mesh.names import checked_name
 from mesh.roster import Kind, Member, Roster, Statement
 from mesh.roster.statements import Line, is_name
@@ -61,6 +63,22 @@ class Admission:
     def revoke(self, key: PublicKey) -> None:
         self.as_admin()
         self._sign(Kind.REVOKE, key)
+
+    # Admins
+
+    def appoint(self, key: PublicKey, phrase: str | None) -> Member:
+        roster = self._keyring.joined_roster
+        roster = with_admin(roster, root_for(roster, phrase), key)
+        self._keyring.commit(roster)
+        return roster.members[key]
+
+    def revoke_admin(self, key: PublicKey, settlement: Settlement, phrase: str | None) -> None:
+        """For an admin that the root has ended already, this only keeps more of its devices."""
+        roster = self._keyring.joined_roster
+        root = root_for(roster, phrase)
+        # Revoking a key that was replaced would take its successor down too.
+        ending = [] if roster.is_ended_by_root(key) else [by_root(root, Kind.REVOKE, key)]
+        self._keyring.commit(settlement.applied(roster, root, *ending))
 
     # Invites
 

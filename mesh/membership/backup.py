@@ -5,6 +5,7 @@ The file is one line that names the format, then what `crypto.phrases.lock` make
 
 from pathlib import Path
 
+from mesh.crypto import PublicKey, SigningKey
 from mesh.crypto.phrases import lock, unlock
 from mesh.errors import MeshError
 from mesh.files import write_private
@@ -21,6 +22,10 @@ class Backup(files.Stored):
     identity: Identity
     roster: StoredRoster | None
     addresses: dict[str, list[str]]
+
+    @property
+    def key(self) -> PublicKey:
+        return SigningKey(self.identity.seed).public
 
     def verified_roster(self) -> Roster | None:
         return self.roster.verified() if self.roster else None

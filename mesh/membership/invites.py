@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 _CODE_VERSION = 1
 _SECRET_BYTES = 16
 
-State = Literal["open", "spent", "expired", "cancelled"]
+InviteState = Literal["open", "spent", "expired", "cancelled"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Invite(BaseModel, defer_build=True):
     def id(self) -> str:
         return self.secret_hash[:8]
 
-    def state(self, now: float) -> State:
+    def state(self, now: float) -> InviteState:
         if self.cancelled:
             return "cancelled"
         if len(self.used_by) >= self.uses:

@@ -9,14 +9,15 @@ from mesh.crypto import PublicKey, SigningKey
 from mesh.crypto.phrases import phrase_of, root_of
 from mesh.errors import MeshError
 from mesh.membership.admission import Admission
+from mesh.membership.backup import Backup
 from mesh.membership.exchange import Exchange
 from mesh.membership.greeting import Greeting
 from mesh.membership.invites import InviteCode
 from mesh.membership.joining import Joiner, Welcome
-from mesh.membership.keyring import Keyring
+from mesh.membership.keyring import Keyring, StoredRoster
 from mesh.membership.limits import GREETING_TIMEOUT_S
 from mesh.membership.lookup import explain_exit
-from mesh.membership.root import by_root, founded, root_for, with_admin
+from mesh.membership.root import by_root, founded
 from mesh.membership.succession import Succession
 from mesh.names import checked_name
 from mesh.net import Address, Link, Network
@@ -150,8 +151,7 @@ class Membership:
     async def recover(self, phrase: str, name: str, addresses: Sequence[Address] = ()) -> None:
         """Makes this device an admin, whether it is a member, locked out, or new."""
         if self.roster:
-            roster = with_admin(self.roster, root_for(self.roster, phrase), self.key)
-            self.keyring.commit(roster)
+            self.admission.appoint(self.key, phrase)
             for address in addresses:
                 # The dial finds out whose address it is. The appointment stands either way.
                 with suppress(MeshError):
@@ -162,6 +162,19 @@ class Membership:
         appointment = by_root(root, Kind.APPOINT, self.key, checked_name(name, "device"))
         mesh, contacts = await self.joiner.find(root.public.text, addresses)
         await self._accept(await self.joiner.by_appointment(mesh, contacts, appointment))
+
+    def back_up(self) -> Backup:
+        keys = [member.key for member in self.roster.members.values()] if self.roster else []
+        return Backup(
+            identity=self.keyring.identity.model_copy(update={"next_seeds": ()}),
+            roster=StoredRoster.of(self.roster) if self.roster else None,
+            addresses={key: [str(each) for each in self.network.known(key)] for key in keys},
+        )
+
+    def restore(self, backup: Backup) -> None:
+        self.succession.restore(backup)
+        for key, addresses in backup.addresses.items():
+            self.network.learn(key, map(Address.parse, addresses), "user")
 
     def check_in_no_mesh(self) -> None:
         if self.roster:

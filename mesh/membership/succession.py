@@ -7,11 +7,13 @@ from contextlib import suppress
 from mesh.crypto import PublicKey, SigningKey
 from mesh.errors import MeshError
 from mesh.membership.admission import Admission
+from mesh.membership.backup import Backup
 from mesh.membership.exchange import Exchange
 from mesh.membership.keyring import Identity, Keyring
 from mesh.membership.knocks import Knock, awaiting_approval
 from mesh.membership.limits import KNOCK_INTERVAL_S
-from mesh.membership.root import Settlement, by_root
+from mesh.membership.root import by_root, root_for
+from mesh.membership.settlement import Settlement
 from mesh.roster import Handover, Kind, Roster, Statement
 from mesh.roster.statements import MAX_LINE, Line
 
@@ -23,7 +25,7 @@ class Succession:
         self._exchange = exchange
         self._asked = b""
 
-    async def leave(self, as_admin: tuple[SigningKey, Settlement] | None = None) -> bool:
+    async def leave(self, settlement: Settlement | None = None, phrase: str | None = None) -> bool:
         """Destroys this key for a new one in no mesh. Returns whether any member heard of it."""
         keyring, heard = self._keyring, False
         if keyring.me:
@@ -31,9 +33,8 @@ class Succession:
             leave = Statement.sign(
                 keyring.signing_key, roster.mesh, Kind.LEAVE, keyring.key, now=time.time()
             )
-            if as_admin:
-                root, settlement = as_admin
-                roster = settlement.applied(roster, root, leave)
+            if settlement:
+                roster = settlement.applied(roster, root_for(roster, phrase), leave)
             heard = await self._exchange.farewell(roster.merged([leave.raw]))
         keyring.become(Identity(seed=SigningKey.generate().seed, has_joined=True), None)
         return heard
@@ -61,7 +62,8 @@ class Succession:
             raise MeshError("cancelled", "This device's standing changed meanwhile. Try again.")
         return knock.key
 
-    def replace_admin(self, root: SigningKey, settlement: Settlement) -> PublicKey:
+    def replace_admin(self, settlement: Settlement, phrase: str | None) -> PublicKey:
+        root = root_for(self._keyring.member_roster, phrase)
         new, name, line = self._next_in_line()
         appointment = by_root(root, Kind.APPOINT, new.public, name, line)
         roster = settlement.applied(self._keyring.member_roster, root, appointment)
@@ -69,17 +71,18 @@ class Succession:
         self._exchange.push(roster)
         return new.public
 
-    def check_restorable(self, identity: Identity) -> None:
+    def check_restorable(self, backup: Backup) -> None:
         keyring = self._keyring
-        if keyring.roster and keyring.me and identity.seed != keyring.identity.seed:
+        if keyring.roster and keyring.me and backup.key != keyring.key:
             raise MeshError(
                 "already_in_mesh",
                 f"This device is in {keyring.roster.name} with another key, which a restore would "
                 "destroy. Run `mesh leave` first, or restore into another MESH_HOME.",
             )
 
-    def restore(self, identity: Identity, roster: Roster | None) -> None:
-        self.check_restorable(identity)
+    def restore(self, backup: Backup) -> None:
+        self.check_restorable(backup)
+        identity, roster = backup.identity, backup.verified_roster()
         keyring, present = self._keyring, self._keyring.roster
         if present and identity.seed == keyring.identity.seed and identity.mesh != present.mesh:
             identity, roster = keyring.identity, present  # The backup is from before it joined.

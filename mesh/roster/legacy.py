@@ -40,8 +40,10 @@ class Legacy:
         # An admin's revocation of another admin never counted, so there is nothing to decide.
         void = {key for key in revocations if key in rest.members and rest.members[key].admin}
         revoked = {key: standing[key] for key in standing.keys() & revocations - void}
-        return cls(
-            admitted,
-            revoked,
-            returning=frozenset(revoked.keys() & rest.members.keys()),
-        )
+        returning = frozenset(revoked.keys() & rest.members.keys())
+        if roster.is_ended_by_root(admin):
+            # These came back when the root ended the admin, which settled them.
+            return cls(
+                admitted, {k: s for k, s in revoked.items() if k not in returning}, frozenset()
+            )
+        return cls(admitted, revoked, returning)

@@ -39,6 +39,11 @@ def show_revoked(revoked: Json) -> None:
         )
     if revoked["dropped"]:
         warn(f"Also out: {', '.join(revoked['dropped'])}. To keep one, run this again with --keep.")
+    if revoked["left_out"]:
+        warn(
+            f"Still out, because it had revoked them: {', '.join(revoked['left_out'])}. "
+            "If a thief did that, run this again with --keep NAME."
+        )
 
 
 @command(

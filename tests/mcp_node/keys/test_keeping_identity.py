@@ -74,8 +74,10 @@ def test_an_admin_replaces_its_key_with_the_phrase_and_nobody_falls_out(nodes):
     queued = send(a, "alice", "bob:b", "queued under the old key")
     assert a.refused("key", "replace", "--yes")["error"] == "wrong_phrase"
 
+    old_key = a.status()["key"]
     new_key = a.run("key", "replace", "--yes", stdin=a.recovery_phrase)["key"]
 
+    a.run("key", "revoke", old_key, "--keep", "all", "--yes", stdin=a.recovery_phrase)
     assert (a.status()["key"], a.status()["admin"]) == (new_key, True)
     links(b.up(), "a")
     assert [peer["key"] for peer in b.run("peer", "list")["peers"]] == [new_key]

@@ -83,7 +83,10 @@ def test_an_admins_laptop_is_stolen_and_the_thief_revokes_everyone(nodes):
     assert b.refused("key", "recover", stdin="not the phrase")["error"] == "wrong_phrase"
     assert b.run("key", "recover", stdin=phrase)["admin"]
     asked = b.refused("key", "revoke", "a", "--yes", stdin=phrase)
-    assert (asked["error"], asked["devices"][0]["name"]) == ("choice_required", "accomplice")
+    assert {each["name"]: each["revoked"] for each in asked["devices"]} == {
+        "accomplice": False,
+        "c": True,
+    }
     revoked = b.run("key", "revoke", "a", "--keep", "c", "--yes", stdin=phrase)
     assert (revoked["kept"], revoked["dropped"]) == (["c"], ["accomplice"])
 

@@ -6,7 +6,7 @@ from mesh.errors import MeshError, PeerError
 from mesh.membership import limits
 from mesh.membership.invites import Invites
 from mesh.membership.knocks import Knock, Knocks
-from mesh.membership.root import Settlement
+from mesh.membership.settlement import Settlement
 from tests.support.rosters import (
     MESH,
     admit,
@@ -45,17 +45,23 @@ def test_only_what_was_chosen_stays(keep, undo, members):
     assert names(end_a(STOLEN, keep, undo)) == set(members.split())
 
 
-@pytest.mark.parametrize(("keep", "choice", "about"), [(None, "keep", "c"), ("all", "undo", "d")])
+@pytest.mark.parametrize(
+    ("keep", "choice", "about"), [(None, "keep", "b c d lost"), ("all", "undo", "d")]
+)
 def test_nothing_is_guessed_where_either_answer_could_harm(keep, choice, about):
     with pytest.raises(MeshError) as raised:
         end_a(STOLEN, keep)
     details = raised.value.details
-    assert (details["choice"], [each["name"] for each in details["devices"]]) == (choice, [about])
+    assert (details["choice"], [each["name"] for each in details["devices"]]) == (
+        choice,
+        about.split(),
+    )
 
 
 def test_keeping_all_brings_back_no_revoked_device_and_a_forgotten_one_can_be_kept_later():
     roster = end_a(STOLEN, ["c", "d"])
     assert names(end_a(roster, "all")) == {"z*", "c", "d"}
+    assert names(end_a(roster, "none", "none")) == {"z*", "c", "d"}
     assert names(end_a(roster, ["b"])) == {"z*", "b", "c", "d"}
 
 
