@@ -55,15 +55,13 @@ class Retries:
         return None
 
     def keep(self, attempt: Attempt, result: dict[str, Any]) -> None:
-        with self._store.transaction():
-            self._store.execute(
-                "INSERT INTO retries VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key) "
-                "DO UPDATE SET fingerprint = ?2, result = ?3, kept_at = ?4",
-                (attempt.key, attempt.fingerprint, to_json(result), time.time()),
-            )
+        self._store.execute(
+            "INSERT INTO retries VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key) "
+            "DO UPDATE SET fingerprint = ?2, result = ?3, kept_at = ?4",
+            (attempt.key, attempt.fingerprint, to_json(result), time.time()),
+        )
 
     def prune(self) -> None:
-        with self._store.transaction():
-            self._store.execute(
-                "DELETE FROM retries WHERE kept_at < ?", (time.time() - RETRY_WINDOW_S,)
-            )
+        self._store.execute(
+            "DELETE FROM retries WHERE kept_at < ?", (time.time() - RETRY_WINDOW_S,)
+        )

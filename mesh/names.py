@@ -1,6 +1,7 @@
 """The one rule for the names of meshes, devices, teams and agents."""
 
 import unicodedata
+from functools import lru_cache
 
 from mesh.errors import MeshError
 
@@ -12,6 +13,7 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())
 
 
+@lru_cache(maxsize=1024)
 def checked_name(text: str, what: str) -> str:
     """`text` in NFC, or an `invalid_request` error that says why it cannot name a `what`."""
     if not 0 < len(text) <= MAX_NAME_LENGTH:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
+from typing import Any
 
 from mcp_node.agents.model import agent_id
 from mcp_node.agents.teams import Teams
@@ -12,7 +13,8 @@ from mcp_node.mail.letters import OPEN, Letter, Report, Reports
 from mcp_node.mail.mailboxes import NewCopy
 from mcp_node.mail.post import LETTERS, Post
 from mcp_node.mail.returns import Returns
-from mesh.device import Device, DeviceId, Incoming, Member
+from mcp_node.mail.statuses import exactly, held_by, sent_to, under_way
+from mesh.device import Device, DeviceId, Incoming, Member, Progress
 from mesh.errors import MeshError
 from mesh.names import fold
 
@@ -21,8 +23,8 @@ logger = logging.getLogger(__name__)
 _REPORTS = "mail.reports"
 
 # Reports are gathered for a moment, which keeps them off the path of the mail itself.
-_GATHER_S = 0.02
-_REPORTS_AT_ONCE = 200
+_GATHER_S = 0.05
+_REPORTS_AT_ONCE = 1000
 _RETRY_S = 5
 _UNKNOWN_SKEW_S = 86_400
 
@@ -34,9 +36,10 @@ class Exchange:
         self._teams = teams
         self._post = post
         self._mailboxes = post.mailboxes
+        self._statuses = post.statuses
         self._returns = returns
         self._due = asyncio.Event()
-        post.report_due.connect(self._due.set)
+        post.statuses.report_due.connect(self._due.set)
         device.on_message(LETTERS, self._receive_letter)
         device.on_message(_REPORTS, self._receive_reports)
         device.on_progress(LETTERS, self._progress)
@@ -65,9 +68,9 @@ class Exchange:
         ]
         for copy in known:
             if letter.withdrawn and copy["status"] in OPEN:
-                self._post.move(copy, "withdrawn")
+                self._statuses.move(exactly(copy), "withdrawn")
             else:
-                self._post.tell_sender(copy)  # it would not write again if it knew
+                self._statuses.tell_senders(exactly(copy))  # it would not write again if it knew
         if known:
             return
         copies = self._copies(letter, incoming.sender)
@@ -75,7 +78,7 @@ class Exchange:
         event_id = self._post.file(letter, incoming.sender, sender_id, copies, late=incoming.late)
         for new in copies:
             if new.status != "delivered":
-                self._post.report(event_id, new.agent_id)
+                self._statuses.tell_senders(held_by(new.agent_id, [event_id]))
 
     def _copies(self, letter: Letter, sender: DeviceId) -> list[NewCopy]:
         names = {fold(name): name for name in letter.to_names}.values()
@@ -98,16 +101,19 @@ class Exchange:
     def _send_reports(self) -> bool:
         """Send one batch, and say whether more may be waiting."""
         with self._store.transaction():
-            copies = self._mailboxes.take_unreported(_REPORTS_AT_ONCE)
+            copies = self._statuses.take_unreported(_REPORTS_AT_ONCE)
+            alike: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+            for _, message_id, *standing in copies:
+                alike[tuple(standing)].append(message_id)
             by_device: dict[DeviceId, list[Report]] = defaultdict(list)
-            for copy in copies:
-                by_device[copy["from_device"]].append(
+            for (device, agent, status, wake, reason), ids in alike.items():
+                by_device[device].append(
                     Report(
-                        message_id=copy["id"],
-                        agent_id=copy["agent_id"],
-                        status=copy["status"],
-                        wake_status=copy["wake_status"],
-                        reason=copy["reason"],
+                        agent_id=agent,
+                        status=status,
+                        wake_status=wake,
+                        reason=reason,
+                        message_ids=ids,
                     )
                 )
             for device, reports in by_device.items():
@@ -117,33 +123,24 @@ class Exchange:
         return len(copies) == _REPORTS_AT_ONCE
 
     def _receive_reports(self, incoming: Incoming) -> None:
-        lost = []
         for report in Reports.unpack(incoming.payload).reports:
-            copy = self._mailboxes.sent_copy(report.message_id, report.agent_id, incoming.sender)
-            if copy is None:
-                continue
-            if report.status in ("expired", "failed"):
-                lost.append((copy, report.status))
-                continue
-            moved = self._mailboxes.move(copy, report.status, report.reason)
-            changed = (copy["wake_status"], copy["reason"]) != (report.wake_status, report.reason)
-            if changed and (moved or copy["status"] == report.status):
-                self._mailboxes.set_wake(copy, report.wake_status, report.reason)
-        # A notice never quotes a peer, so the reason is in our words.
-        self._returns.give_up([c for c, status in lost if status == "expired"], "expired")
-        refused = [copy for copy, status in lost if status == "failed"]
-        self._returns.give_up(refused, "failed", "its device keeps that team local")
-        self._post.changed.emit()
+            copies = sent_to(incoming.sender, report.agent_id, report.message_ids)
+            if report.status == "failed":  # a notice never quotes a peer, so the words are ours
+                reason = "its device keeps that team local"
+                self._returns.give_up(self._mailboxes.find(copies), "failed", reason)
+            elif report.status == "expired":
+                self._returns.give_up(self._mailboxes.find(copies), "expired")
+            else:
+                self._statuses.move(copies, report.status)
+                self._statuses.set_wake(
+                    copies.only(report.status), report.wake_status, report.reason
+                )
 
-    def _progress(self, delivery: str, state: str, reason: str | None) -> None:
-        copies = self._mailboxes.under_way(delivery)
-        if state == "expired":
-            self._returns.give_up(copies, "expired")
-        elif state == "failed":
-            self._returns.give_up(copies, "failed", reason)
+    def _progress(self, delivery: str, state: Progress, reason: str | None) -> None:
+        if state == "carried" or state == "delivered":
+            self._statuses.move(under_way(delivery), state)
         else:
-            for copy in copies:
-                self._post.move(copy, "carried" if state == "carried" else "delivered")
+            self._returns.give_up(self._mailboxes.find(under_way(delivery)), state, reason)
 
     def _fail_mail_to(self, member: Member) -> None:
         with self._store.transaction():

@@ -2,7 +2,6 @@
 
 import os
 import time
-import uuid
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
@@ -65,7 +64,8 @@ def new_message_id() -> str:
     raw = bytearray((time.time_ns() // 1_000_000).to_bytes(6) + os.urandom(10))
     raw[6] = 0x70 | raw[6] & 0x0F
     raw[8] = 0x80 | raw[8] & 0x3F
-    return str(uuid.UUID(bytes=bytes(raw)))
+    text = raw.hex()
+    return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
 
 
 class Letter(Wire):
@@ -92,13 +92,13 @@ class Letter(Wire):
 
 
 class Report(BaseModel):
-    """Where one recipient's copy stands, from the recipient's device."""
+    """Where one recipient's copies of some messages stand, from the recipient's device."""
 
-    message_id: MessageId
     agent_id: Label
     status: Status
     wake_status: WakeStatus
     reason: Annotated[str, Field(max_length=500)] | None
+    message_ids: list[MessageId]
 
 
 class Reports(Wire):

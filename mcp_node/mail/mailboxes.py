@@ -1,79 +1,15 @@
-"""Mail on disk: each message once, and a copy of it for each recipient.
-
-A copy for an agent of this device is `here`: it is that agent's mail. Any other copy is the
-sender's record of what it has heard. So mail within one device has a single, true status.
-
-Every query goes through an index, and none slows down as the history grows.
-"""
+"""Storing messages and finding them. No query slows down as the history grows."""
 
 import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mcp_node.agents.model import agent_id as id_of
-from mcp_node.mail.letters import MAY_FOLLOW, OPEN, Letter, Status, WakeStatus
+from mcp_node.mail.letters import Letter, Status, WakeStatus
+from mcp_node.mail.schema import SCHEMA
+from mcp_node.mail.statuses import Which, held_by
 from mesh.device import DeviceId
 from mesh.store import Database, Row
-
-_SCHEMA = [
-    """
-    CREATE TABLE messages (
-        event_id INTEGER PRIMARY KEY,
-        id TEXT NOT NULL,
-        from_device TEXT NOT NULL,
-        from_device_name TEXT NOT NULL,
-        from_agent_id TEXT,
-        from_name TEXT NOT NULL,
-        from_team TEXT NOT NULL,
-        from_role TEXT NOT NULL,
-        to_team TEXT NOT NULL,
-        subject TEXT,
-        kind TEXT,
-        reply_to TEXT,
-        need_reply INTEGER NOT NULL,
-        urgent INTEGER NOT NULL,
-        wake INTEGER NOT NULL,
-        late INTEGER NOT NULL,
-        sent_at REAL NOT NULL,
-        lifetime_s REAL NOT NULL,
-        stored_at REAL NOT NULL,
-        body TEXT NOT NULL
-    );
-    CREATE INDEX messages_by_id ON messages (id);
-
-    CREATE TABLE copies (
-        event_id INTEGER NOT NULL,
-        agent_id TEXT NOT NULL,
-        name TEXT NOT NULL,
-        device TEXT NOT NULL,
-        here INTEGER NOT NULL,
-        status TEXT NOT NULL,
-        wake_status TEXT NOT NULL,
-        reason TEXT,
-        expires_at REAL,  -- NULL once the copy is no longer waiting to be read
-        delivery TEXT,    -- the mesh's id for the letter, while it is on its way
-        carried_at REAL,
-        delivered_at REAL,
-        woken_at REAL,
-        read_at REAL,
-        settled_at REAL,
-        PRIMARY KEY (event_id, agent_id)
-    ) WITHOUT ROWID;
-    CREATE INDEX copies_here ON copies (agent_id, event_id) WHERE here;
-    CREATE INDEX copies_unread ON copies (agent_id, event_id) WHERE here AND status = 'delivered';
-    CREATE INDEX copies_open ON copies (expires_at) WHERE expires_at IS NOT NULL;
-    CREATE INDEX copies_under_way ON copies (delivery) WHERE delivery IS NOT NULL;
-
-    CREATE TABLE mail_owner (device TEXT NOT NULL);
-
-    -- Copies whose sender, on another device, has yet to be told of a change.
-    CREATE TABLE unreported (
-        event_id INTEGER NOT NULL,
-        agent_id TEXT NOT NULL,
-        PRIMARY KEY (event_id, agent_id)
-    ) WITHOUT ROWID;
-    """
-]
 
 # A copy with all that its message has, but the body.
 _COPY = """
@@ -97,7 +33,6 @@ _CHANGE_OWNER = [
     """,
     "DELETE FROM unreported",
 ]
-_STAMPS = {"carried": "carried_at", "delivered": "delivered_at", "read": "read_at"}
 
 
 class NewCopy(NamedTuple):
@@ -115,7 +50,7 @@ class NewCopy(NamedTuple):
 class Mailboxes:
     def __init__(self, store: Database) -> None:
         self._store = store
-        store.migrate("mail", _SCHEMA)
+        store.migrate("mail", SCHEMA)
 
     def belong_to(self, device: DeviceId) -> None:
         """A device that leaves its mesh gets a new id, and so do its agents. Their mail follows."""
@@ -159,42 +94,6 @@ class Mailboxes:
                 (event_id, *copy, now if copy.here else None),
             )
         return event_id
-
-    def move(self, copy: Row, status: Status, reason: str | None = None) -> bool:
-        """Give a copy a new status, if that may follow the one it has."""
-        if copy["status"] not in MAY_FOLLOW[status]:
-            return False
-        self._store.execute(
-            f"""
-            UPDATE copies SET status = ?, {_STAMPS.get(status, "settled_at")} = ?, reason = ?,
-                expires_at = ?, delivery = ?, wake_status = ?
-            WHERE event_id = ? AND agent_id = ?
-            """,
-            (
-                status,
-                time.time(),
-                reason or (None if copy["status"] not in OPEN else copy["reason"]),
-                copy["expires_at"] if status in OPEN else None,
-                copy["delivery"] if status == "carried" else None,
-                _wake_after(status, copy["wake_status"]),
-                copy["event_id"],
-                copy["agent_id"],
-            ),
-        )
-        return True
-
-    def set_wake(self, copy: Row, wake_status: WakeStatus, reason: str | None) -> None:
-        self._store.execute(
-            "UPDATE copies SET wake_status = ?, reason = ?, woken_at = ? "
-            "WHERE event_id = ? AND agent_id = ?",
-            (
-                wake_status,
-                reason,
-                copy["woken_at"] or (time.time() if wake_status == "woken" else None),
-                copy["event_id"],
-                copy["agent_id"],
-            ),
-        )
 
     def set_delivery(self, copies: Iterable[Row], delivery: str) -> None:
         self._store.executemany(
@@ -246,20 +145,21 @@ class Mailboxes:
             (message_id,),
         )
 
-    def sent_copy(self, message_id: str, agent_id: str, device: str) -> Row | None:
-        """Our record of a copy on another device, which only that device may speak of."""
-        return self._store.one(
-            "SELECT copies.*, id, from_device, from_agent_id, from_name, from_team "
-            "FROM messages CROSS JOIN copies USING (event_id) "
-            "WHERE id = ? AND agent_id = ? AND device = ? AND NOT here",
-            (message_id, agent_id, device),
-        )
-
     def copy(self, event_id: int, agent_id: str) -> Row | None:
         return next(iter(self._copies("event_id = ? AND agent_id = ?", event_id, agent_id)), None)
 
-    def under_way(self, delivery: str) -> list[Row]:
-        return self._copies("delivery = ?", delivery)
+    def find(self, which: Which) -> list[Row]:
+        return self._copies(which.condition, *which.values)
+
+    def unread_among(self, agent_id: str, event_ids: Iterable[int]) -> list[Row]:
+        """With only what says who sent each, and how urgently. Oldest first."""
+        which = held_by(agent_id, event_ids)
+        return self._store.all(
+            "SELECT event_id, from_agent_id, from_device, from_name, urgent "
+            "FROM copies CROSS JOIN messages USING (event_id) "
+            f"WHERE {which.condition} AND +status = 'delivered' ORDER BY event_id",
+            which.values,
+        )
 
     def overdue(self, now: float, limit: int) -> list[Row]:
         return self._copies("expires_at <= ? ORDER BY expires_at LIMIT ?", now, limit)
@@ -275,22 +175,6 @@ class Mailboxes:
             "WHERE event_id < ? ORDER BY event_id DESC",
             (before_event_id,),
         )
-
-    def mark_unreported(self, event_id: int, agent_id: str) -> None:
-        self._store.execute("INSERT OR IGNORE INTO unreported VALUES (?, ?)", (event_id, agent_id))
-
-    def take_unreported(self, limit: int) -> list[Row]:
-        copies = self._store.all(
-            f"""
-            SELECT {_COPY} FROM unreported CROSS JOIN copies USING (event_id, agent_id)
-            CROSS JOIN messages USING (event_id) ORDER BY unreported.event_id, agent_id LIMIT ?
-            """,
-            (limit,),
-        )
-        if copies:
-            last = (copies[-1]["event_id"], copies[-1]["agent_id"])
-            self._store.execute("DELETE FROM unreported WHERE (event_id, agent_id) <= (?, ?)", last)
-        return copies
 
     def prune(self, stored_before: float, limit: int) -> int:
         """Delete the oldest messages, up to the first that is recent or unread. Says how many."""
@@ -323,8 +207,3 @@ class Mailboxes:
     def _number(self, sql: str, values: tuple[object, ...]) -> int:
         row = self._store.one(sql, values)
         return int(row[0] or 0) if row else 0
-
-
-def _wake_after(status: Status, wake_status: WakeStatus) -> WakeStatus:
-    """A wake that was still to come is needless once the copy no longer waits to be read."""
-    return "skipped" if wake_status == "pending" and status not in OPEN else wake_status

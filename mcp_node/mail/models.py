@@ -116,7 +116,7 @@ class CopyStatus(Result):
     reason: str | None
 
 
-class Statuses(Result):
+class DeliveryStatus(Result):
     message_id: str
     statuses: list[CopyStatus]
     next_offset: int | None = Field(None, exclude_if=lambda offset: offset is None)

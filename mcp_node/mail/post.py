@@ -15,6 +15,7 @@ from mcp_node.limits import MAIL_LIFETIME_S
 from mcp_node.mail.letters import NOTICE, Letter, Status, WakeStatus, new_message_id
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
 from mcp_node.mail.models import Draft
+from mcp_node.mail.statuses import Statuses, held_by
 from mesh.device import Device, DeviceId
 from mesh.errors import MeshError
 from mesh.signals import Signal
@@ -53,14 +54,12 @@ class Post:
         self._waiting: dict[str, set[asyncio.Future[None]]] = {}
         self.mailboxes = Mailboxes(device.store)
         self.mailboxes.belong_to(device.id)
+        self.statuses = Statuses(device.store, device.id)
 
         self.arrived: Signal[[str, Unread]] = Signal()
         """With the id of an agent of this device, after the message is committed."""
-        self.changed: Signal[[]] = Signal()
-        """A message was stored, or a copy's status changed. Emitted in the transaction."""
         self.files_of: Callable[[DeviceId, str], list[str] | None] = lambda device, message_id: None
         """Where the files are that came with a message of the kind `files`."""
-        self.report_due: Signal[[]] = Signal()
 
     def send(
         self, sender: Agent, recipients: Sequence[Agent], draft: Draft, *, hold: bool = False
@@ -70,13 +69,12 @@ class Post:
         A feature that has verified an agent of another device may send in its name, to agents here.
         With `hold`, copies for other devices stay queued until `release`.
         """
-        letter = Letter.model_construct(
+        letter = Letter(
             id=new_message_id(),
             from_name=sender.name,
             from_team=sender.team,
             from_role=sender.role,
             to_team=recipients[0].team,
-            to_names=[],
             subject=draft.subject,
             body=draft.body,
             kind=draft.kind,
@@ -86,7 +84,6 @@ class Post:
             wake=draft.auto_poke,
             sent_at=time.time(),
             lifetime_s=draft.expires_in_s,
-            withdrawn=False,
         )
         names: dict[DeviceId, list[str]] = defaultdict(list)
         for recipient in recipients:
@@ -150,11 +147,7 @@ class Post:
     ) -> None:
         """Record how the wake for these messages went, and tell their senders."""
         with self._store.transaction():
-            for event_id in event_ids:
-                copy = self.mailboxes.copy(event_id, agent.id)
-                if copy and (copy["wake_status"], copy["reason"]) != (status, reason):
-                    self.mailboxes.set_wake(copy, status, reason and reason[:500])
-                    self.tell_sender(copy)
+            self.statuses.set_wake(held_by(agent.id, event_ids), status, reason and reason[:500])
 
     def is_waiting(self, agent: Agent) -> bool:
         """Whether it is parked in `get_inbox` now, and so needs no wake."""
@@ -218,7 +211,6 @@ class Post:
             if copy.here and copy.status == "delivered":
                 unread = Unread(event_id, sender_id, device, letter.urgent, copy.wake_status)
                 self._store.after_commit(partial(self._announce, copy.agent_id, unread))
-        self.changed.emit()
         return event_id
 
     def dispatch(self, letter: Letter, device: DeviceId, names: list[str]) -> str:
@@ -243,21 +235,6 @@ class Post:
                 delivery = self.dispatch(letter, device, [copy["name"] for copy in same])
                 if not withdrawn:
                     self.mailboxes.set_delivery(same, delivery)
-
-    def move(self, copy: Row, status: Status, reason: str | None = None) -> bool:
-        moved = self.mailboxes.move(copy, status, reason)
-        if moved:
-            self.tell_sender(copy)
-        return moved
-
-    def tell_sender(self, copy: Row) -> None:
-        self.changed.emit()
-        if copy["from_device"] != self._device.id:
-            self.report(copy["event_id"], copy["agent_id"])
-
-    def report(self, event_id: int, recipient_id: str) -> None:
-        self.mailboxes.mark_unreported(event_id, recipient_id)
-        self.report_due.emit()
 
     def recipient_address(self, copy: Row) -> str:
         return f"{copy['name']}:{self._agents.device_name(copy['device']) or '(removed)'}"

@@ -18,6 +18,7 @@ from mcp_node.mail.models import (
     Trace,
 )
 from mcp_node.mail.post import Post
+from mcp_node.mail.statuses import exactly, held_by
 from mcp_node.operations import first_page, fitting, operation
 from mesh.errors import MeshError
 from mesh.names import fold
@@ -63,15 +64,15 @@ class Reading:
         )
         with self._store.transaction():
             if args.since_event_id is None and not caller.subagent:
-                for copy in copies[: len(page)]:
-                    self._post.move(copy, "read")
+                returned = held_by(caller.agent.id, (message.event_id for message in page))
+                self._post.statuses.move(returned, "read")
             caller.finish(inbox)
         return inbox
 
     @operation(toolset="mail")
     def acknowledge_message(self, caller: Caller, args: OneMessage) -> Outcome:
         """Tell a message's sender that you accept it, without sending mail."""
-        self._post.move(self._received(caller, args.message_id), "acknowledged")
+        self._post.statuses.move(exactly(self._received(caller, args.message_id)), "acknowledged")
         return Outcome(status="acknowledged")
 
     @operation(read_only=True)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from mcp_node.limits import MAIL_HISTORY_S
 from mcp_node.mail.post import Post
+from mcp_node.mail.statuses import exactly
 from mesh.device import Device
 from mesh.store import Row
 
@@ -27,7 +28,7 @@ class Returns:
         lost: dict[tuple[str, str, str], list[str]] = defaultdict(list)
         for copy in copies:
             ours = copy["from_device"] == self._device.id and copy["from_agent_id"]
-            if self._post.move(copy, status, reason) and ours:
+            if self._post.statuses.move(exactly(copy), status, reason) and ours:
                 recipient = self._post.recipient_address(copy)
                 lost[copy["from_team"], copy["from_name"], recipient].append(copy["id"])
         for (team, name, recipient), ids in lost.items():

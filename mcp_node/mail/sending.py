@@ -12,6 +12,7 @@ from mcp_node.mail.models import (
     Broadcast,
     BroadcastToRole,
     CopyStatus,
+    DeliveryStatus,
     Draft,
     GetStatus,
     OneMessage,
@@ -19,9 +20,9 @@ from mcp_node.mail.models import (
     SendMessage,
     SendMessageById,
     Sent,
-    Statuses,
 )
 from mcp_node.mail.post import Post
+from mcp_node.mail.statuses import exactly
 from mcp_node.operations import first_page, operation
 from mcp_node.validation import near_matches
 from mesh.device import Device
@@ -79,9 +80,9 @@ class Sending:
             self._post.dispatch_stored((c for c in unread if not c["here"]), withdrawn=True)
             for copy in unread:
                 if copy["here"]:
-                    self._post.move(copy, "withdrawn")
+                    self._post.statuses.move(exactly(copy), "withdrawn")
         changed = asyncio.Event()
-        self._post.changed.connect(changed.set)
+        self._post.statuses.changed.connect(changed.set)
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CONFIRM_WITHDRAWAL_S):
@@ -89,7 +90,7 @@ class Sending:
                         await changed.wait()
                         changed.clear()
         finally:
-            self._post.changed.disconnect(changed.set)
+            self._post.statuses.changed.disconnect(changed.set)
         statuses: list[Status] = [c["status"] for c in self._sent_copies(caller, args.message_id)]
         if any(status in OPEN for status in statuses):
             caller.notes.append("The withdrawal takes effect when the recipient's device is back.")
@@ -97,7 +98,7 @@ class Sending:
         return Outcome(status=next((s for s in statuses if s != "withdrawn"), "withdrawn"))
 
     @operation(toolset="mail", read_only=True)
-    def get_delivery_status(self, caller: Caller, args: GetStatus) -> Statuses:
+    def get_delivery_status(self, caller: Caller, args: GetStatus) -> DeliveryStatus:
         """For each recipient of your message: queued, carried, delivered, read, acknowledged,
         withdrawn, expired or failed, and how the wake went.
         """
@@ -106,7 +107,7 @@ class Sending:
             (CopyStatus(**copy, address=self._post.recipient_address(copy)) for copy in copies),
             caller.room,
         )
-        return Statuses(
+        return DeliveryStatus(
             message_id=args.message_id,
             statuses=page,
             next_offset=args.offset + len(page) if more else None,

@@ -7,14 +7,16 @@ from hypothesis import strategies as st
 
 from mcp_node.mail.letters import MAY_FOLLOW, Letter, Reports, new_message_id
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
+from mcp_node.mail.statuses import Statuses, exactly, held_by, sent_to, under_way
 from mesh.store import Database
 
 
 def mailboxes_with(*statuses):
-    mailboxes = Mailboxes(Database(sqlite3.connect(":memory:")))
+    store = Database(sqlite3.connect(":memory:"))
+    mailboxes = Mailboxes(store)
     for status in statuses:
         add(mailboxes, status)
-    return mailboxes
+    return mailboxes, Statuses(store, "d")
 
 
 def add(mailboxes, status):
@@ -28,10 +30,34 @@ def add(mailboxes, status):
 
 @given(st.permutations(["carried", "delivered", "expired", "read", "acknowledged", "delivered"]))
 def test_news_in_any_order_ends_at_the_furthest_status(news):
-    mailboxes = mailboxes_with("queued")
+    mailboxes, statuses = mailboxes_with("queued")
     for status in news:
-        mailboxes.move(mailboxes.copy(1, "bob"), status)
+        statuses.move(held_by("bob", [1]), status)
     assert mailboxes.copy(1, "bob")["status"] == "acknowledged"
+
+
+def test_no_change_of_status_reads_more_as_the_history_grows():
+    def steps(history):
+        mailboxes, statuses = mailboxes_with(*["delivered"] * history)
+        copy, counted = mailboxes.copy(1, "bob"), []
+        statuses._store.connection.set_progress_handler(lambda: counted.append(1), 1)
+        for which in (
+            held_by("bob", [2]),
+            exactly(copy),
+            under_way("x"),
+            sent_to("e", "bob", [copy["id"]]),
+        ):
+            statuses.set_wake(which.only("delivered"), "posted", None)
+            statuses.move(which, "read")
+            mailboxes.find(which)
+        mailboxes.unread_among("bob", [3])
+        mailboxes.unread("bob", 1)
+        mailboxes.since("bob", 0, 1)
+        mailboxes.last_event_id("bob")
+        mailboxes.overdue(0, 1)
+        return len(counted)
+
+    assert steps(500) < 1.1 * steps(10)
 
 
 def test_no_status_can_come_round_again():
@@ -40,10 +66,10 @@ def test_no_status_can_come_round_again():
 
 
 def test_pruning_keeps_unread_and_recent_mail_and_never_reuses_an_event_id():
-    mailboxes = mailboxes_with("read", "read", "delivered", "read")
+    mailboxes, statuses = mailboxes_with("read", "read", "delivered", "read")
     assert mailboxes.prune(time.time() - 60, 100) == 0
     assert mailboxes.prune(time.time() + 60, 100) == 2
-    mailboxes.move(mailboxes.copy(3, "bob"), "read")
+    statuses.move(held_by("bob", [3]), "read")
     assert mailboxes.prune(time.time() + 60, 100) == 1
     assert add(mailboxes, "delivered") == 5
 

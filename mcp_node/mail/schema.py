@@ -1,0 +1,65 @@
+"""Mail's tables: each message once, and a copy of it for each recipient.
+
+A copy for an agent of this device is `here`: it is that agent's mail. Any other copy is the
+sender's record of what it has heard. So mail within one device has a single, true status.
+"""
+
+SCHEMA = [
+    """
+    CREATE TABLE messages (
+        event_id INTEGER PRIMARY KEY,
+        id TEXT NOT NULL,
+        from_device TEXT NOT NULL,
+        from_device_name TEXT NOT NULL,
+        from_agent_id TEXT,
+        from_name TEXT NOT NULL,
+        from_team TEXT NOT NULL,
+        from_role TEXT NOT NULL,
+        to_team TEXT NOT NULL,
+        subject TEXT,
+        kind TEXT,
+        reply_to TEXT,
+        need_reply INTEGER NOT NULL,
+        urgent INTEGER NOT NULL,
+        wake INTEGER NOT NULL,
+        late INTEGER NOT NULL,
+        sent_at REAL NOT NULL,
+        lifetime_s REAL NOT NULL,
+        stored_at REAL NOT NULL,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX messages_by_id ON messages (id);
+
+    CREATE TABLE copies (
+        event_id INTEGER NOT NULL,
+        agent_id TEXT NOT NULL,
+        name TEXT NOT NULL,
+        device TEXT NOT NULL,
+        here INTEGER NOT NULL,
+        status TEXT NOT NULL,
+        wake_status TEXT NOT NULL,
+        reason TEXT,
+        expires_at REAL,  -- NULL once the copy is no longer waiting to be read
+        delivery TEXT,    -- the mesh's id for the letter, while it is on its way
+        carried_at REAL,
+        delivered_at REAL,
+        woken_at REAL,
+        read_at REAL,
+        settled_at REAL,
+        PRIMARY KEY (event_id, agent_id)
+    ) WITHOUT ROWID;
+    CREATE INDEX copies_here ON copies (agent_id, event_id) WHERE here;
+    CREATE INDEX copies_unread ON copies (agent_id, event_id) WHERE here AND status = 'delivered';
+    CREATE INDEX copies_open ON copies (expires_at) WHERE expires_at IS NOT NULL;
+    CREATE INDEX copies_under_way ON copies (delivery) WHERE delivery IS NOT NULL;
+
+    CREATE TABLE mail_owner (device TEXT NOT NULL);
+
+    -- Copies whose sender, on another device, has yet to be told of a change.
+    CREATE TABLE unreported (
+        event_id INTEGER NOT NULL,
+        agent_id TEXT NOT NULL,
+        PRIMARY KEY (event_id, agent_id)
+    ) WITHOUT ROWID;
+    """
+]
