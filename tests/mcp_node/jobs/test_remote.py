@@ -6,8 +6,9 @@ import os
 import pytest
 
 from mesh.errors import MeshError
-from tests.support.jobs import Asker, Own, cue, living, office
-from tests.support.model import Call, Hold, Read, Say, Shell, Tool, Write
+from tests.support.hosts import Desk
+from tests.support.jobs import Asker, Own, await_links, cue, living, office
+from tests.support.model import Call, Hold, Read, Say, Shell, Tool, Write, parsed
 from tests.support.nodes import TEAM, eventually
 
 pytestmark = pytest.mark.hosts
@@ -234,26 +235,34 @@ def test_revocation_cancels_that_devices_jobs(desk, nodes):
     assert asker.settled(job_id)["status"] in ("cancelled", "interrupted")
 
 
-def test_a_result_is_carried_and_wakes_an_asker_that_was_away(desk, devices, station, asker):
-    laptop = asker.node
+def test_a_result_is_carried_and_wakes_an_asker_that_was_away(desk, devices, station):
+    laptop = devices[0]
     desk.model.on(task := cue(), hold := Hold(), Say("The hour's work."))
-    job_id = asker.dispatch(task)
-    hold.wait()
-    laptop.down()
-    hold.release()
-    assert station.shell("jobs", "follow", job_id).returncode == 0
-    station.down()
-    try:
-        laptop.up()
-        [result] = asker.mail(wait_s=60)
-        assert (result["from_address"], result["body"]) == (
-            f"job-{job_id}:station",
-            "The hour's work.",
+    with Desk.of(laptop) as lap:
+        lap.install("claude-code")
+        dispatching = lap.model.on(
+            "hand it over",
+            Call("register_agent", name="traveller", team=TEAM),
+            Call("dispatch_job", agent="claude-code", device="station", task=task),
+            Say("Handed over."),
         )
-        assert asker.status(job_id)["status"] == "completed"
-        with pytest.raises(MeshError) as refused:
-            asker.dispatch("Another.")
-        assert refused.value.code == "unreachable"
-    finally:
-        station.up()
-        eventually(lambda: all(node.status()["peers_online"] == 2 for node in devices))
+        woken = lap.model.on("[mesh] Wake", Call("get_inbox"), Say("Got it."))
+        lap.terminal("claude-code", "--allowedTools", "mcp__mesh").submit("hand it over")
+        job_id = parsed(dispatching.wait()[-1])["job_id"]
+        hold.wait()
+
+        laptop.down()
+        hold.release()
+        assert station.shell("jobs", "follow", job_id).returncode == 0
+        station.down()
+        try:
+            laptop.up()
+            [result] = parsed(woken.wait()[0])["messages"]
+            assert result["from_address"] == f"job-{job_id}:station"
+            assert result["body"] == "The hour's work."
+            with pytest.raises(MeshError) as refused:
+                Asker(laptop, device="station").dispatch("Another.")
+            assert refused.value.code == "unreachable"
+        finally:
+            station.up()
+            await_links(devices)
