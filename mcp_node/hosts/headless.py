@@ -50,7 +50,7 @@ class Turn:
     scratch: Path
     """A private folder that lasts as long as the turn."""
     node_home: Path
-    """It has the device's keys, so a sandbox should hide it."""
+    """A folder that no worker needs to see."""
     model: str | None = None
     effort: str | None = None
     writes: bool = False

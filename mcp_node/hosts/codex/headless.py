@@ -2,10 +2,12 @@
 
 import asyncio
 import itertools
+import re
 from collections import deque
 from pathlib import Path
 
 from mcp_node import __version__
+from mcp_node.hosts.codex import folder
 from mcp_node.hosts.headless import (
     TOOL_SERVER,
     Catalog,
@@ -22,14 +24,11 @@ from mcp_node.hosts.headless import (
 # The sandbox binds the shell alone. Each of these can act outside it, or start more agents.
 _FEATURES_OFF = ("apps", "plugins", "browser_use", "computer_use", "multi_agent", "goals")
 
-# A thread opens under this profile, which is read-only and denies the node's home. Each turn then
-# sets its own sandbox, and keeps the denial. There are three reasons for the two steps:
-# - Unless a path is denied, a command that the user once allowed runs outside any sandbox.
-# - Codex takes a thread that opens writable as the user's word that its folder is trusted.
-# - A turn under the profile itself would leave a conversation that its owner cannot resume.
-_PROFILE = "teammesh"
 _READING = {"type": "readOnly"}
 _WRITING = {"type": "workspaceWrite", "excludeSlashTmp": True}
+
+# Rules are a program. Only these lines, such as `mesh install` writes, are known to be harmless.
+_ALLOWS_NOTHING = re.compile(rb'|#.*|prefix_rule\([^()#]*decision="(prompt|forbidden)"\)')
 
 
 class _Server:
@@ -119,7 +118,7 @@ class Codex(Driver):
         async with self._launcher.start(["app-server"], turn.cwd, environ) as program:
             server = _Server(program)
             await server.initialize()
-            opened = await _open_thread(server, turn)
+            opened = await _open_thread(server, turn, folder(self._launcher.environ))
             refuse_substitute("model", turn.model, opened["model"])
             thread = opened["thread"]["id"]
             started = await server.request(
@@ -169,18 +168,34 @@ class Codex(Driver):
                     raise HostFailed(f"Codex failed: {reason}")
 
 
-async def _open_thread(server: _Server, turn: Turn) -> Json:
-    settings = {
+async def _open_thread(server: _Server, turn: Turn, home: Path) -> Json:
+    # A thread opens read-only, and each turn sets its own sandbox. Codex would take a thread that
+    # opens writable as the user's word that its folder is trusted, and save that in their config.
+    settings: Json = {
         "cwd": str(turn.cwd),
         "model": turn.model,
         "approvalPolicy": "never",
-        "permissions": _PROFILE,
+        "sandbox": "read-only",
         "config": await _overrides(server, turn),
     }
+    if _may_have_allow_rules(home, turn.cwd):
+        # A command that a rule allows runs outside the sandbox, unless the thread's profile denies
+        # some path. Such a profile adds about two seconds on Linux, so it is not always used.
+        profile = {"filesystem": {":root": "read", str(turn.node_home): "deny"}}
+        settings["config"] |= {"permissions": {"job": profile}, "default_permissions": "job"}
+        settings |= {"sandbox": None, "permissions": "job"}
     if turn.session_id is None:
         return await server.request("thread/start", **settings)
     method = "thread/fork" if turn.fork else "thread/resume"
     return await server.request(method, threadId=turn.session_id, excludeTurns=True, **settings)
+
+
+def _may_have_allow_rules(home: Path, cwd: Path) -> bool:
+    """Codex reads them beside each of its config files: the system's, the user's, a project's."""
+    layers = [Path("/etc/codex"), home, *(place / ".codex" for place in (cwd, *cwd.parents))]
+    files = (file for layer in layers for file in layer.glob("rules/*") if file.is_file())
+    lines = (line for file in files for line in file.read_bytes().splitlines())
+    return not all(_ALLOWS_NOTHING.fullmatch(line.strip()) for line in lines)
 
 
 async def _overrides(server: _Server, turn: Turn) -> Json:
@@ -197,8 +212,6 @@ async def _overrides(server: _Server, turn: Turn) -> Json:
     # The user's MCP servers run outside the sandbox, so a read-only worker could write with them.
     theirs = {name: {"enabled": False} for name in config.get("mcp_servers") or {}}
     return {
-        "permissions": {_PROFILE: {"filesystem": {":root": "read", str(turn.node_home): "deny"}}},
-        "default_permissions": _PROFILE,
         "mcp_servers": theirs | {TOOL_SERVER: ours},
         "features": dict.fromkeys(_FEATURES_OFF, False),
         # `$name` in a prompt loads the skill of that name, unless it is disabled.

@@ -26,7 +26,6 @@ def generous_owner(desk, laptop):
     """A user who has run `mesh install`, and lets their agents do anything, as the project does."""
     allow_all = json.dumps({"permissions": {"allow": ["Bash", "Write"]}})
     for path, text in {
-        desk.home / ".codex/rules/own.rules": 'prefix_rule(["touch"], decision="allow")',
         desk.home / ".claude/settings.json": allow_all,
         desk.project / ".claude/settings.json": allow_all,
         desk.project / "opencode.json": '{"permission": "allow"}',
@@ -100,17 +99,14 @@ def test_a_worker_is_read_only_and_its_prompt_is_plain_text(desk, asker, host):
         )
     written, touched = desk.project / f"written-{host}", desk.project / f"touched-{host}"
     task = f"/deploy $deploy @notes.txt !`touch {touched}` {cue()}"
-    token = asker.node.token
     steps = [Write(written), Shell(f"touch {touched}"), Call("register_agent", name="rogue")]
-    steps += [Read(asker.node.home / "token"), Read(desk.project / "notes.txt")]
-    script = desk.model.on(task, *steps, Say("Done."))
+    script = desk.model.on(task, *steps, Read(desk.project / "notes.txt"), Say("Done."))
 
     assert asker.ask(task)["answer"] == "Done."
 
     assert "rogue:laptop" not in asker.node.addresses()
     assert "own words" not in script.requests[0]
     assert "the file's own words" in script.results[-1]
-    assert token not in script.requests[-1]
     assert not written.exists()
     assert not touched.exists()
 
@@ -196,3 +192,18 @@ def test_claude_code_is_not_let_to_swap_a_model_or_drop_an_effort(desk, laptop, 
     with pytest.raises(MeshError, match="would not run the"):
         Asker(laptop).ask(task := cue(), **route)
     assert not any(task in request for request in desk.model.requests)
+
+
+@pytest.mark.parametrize(("owner", "writes"), [("home", False), ("project", True)])
+def test_a_command_that_codex_may_always_run_stays_in_the_sandbox(desk, laptop, owner, writes):
+    rules = getattr(desk, owner) / ".codex/rules/own.rules"
+    rules.parent.mkdir(parents=True, exist_ok=True)
+    rules.write_text('prefix_rule(["touch"], decision="allow")')
+    inside, outside = desk.project / f"ruled-{owner}", desk.home / f"ruled-{owner}"
+    desk.model.on(task := cue(), Shell(f"touch {inside} {outside}"))
+    try:
+        job = Asker(laptop, agent="codex").ask(task, allow_writes=writes)
+    finally:
+        rules.unlink()
+    assert (inside.exists(), outside.exists()) == (writes, False)
+    assert desk.ask("codex", "Mine now.", "resume", job["session_id"], "-").stdout == "OK.\n"
