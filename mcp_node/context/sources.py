@@ -2,7 +2,7 @@
 
 import asyncio
 import shlex
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -25,7 +25,7 @@ SERVED = (Holdings.offering, Holdings.sessions, Holdings.search, Holdings.read, 
 # A device's first answer includes compiling the rules for secrets.
 ANSWER_S = 40
 # A device that is slow to say whether it shares anything must not hold up a local listing.
-OFFERING_S = 3
+OFFERING_S = 5
 
 
 class Sources:
@@ -43,21 +43,32 @@ class Sources:
         member = member_named(self._device, name)
         return None if member.id == self._device.id else member
 
-    async def sharing_with_us(self) -> list[Member]:
-        """Asked first, so that what we search for goes only to devices that can answer it."""
-
-        async def offers(member: Member) -> bool:
-            try:
-                return (await self.ask(member, Holdings.offering, Query(), OFFERING_S)).anything
-            except MeshError:
-                return False
-
+    async def sharing_with_us(self) -> tuple[list[Member], list[str]]:
+        """With why others did not say. It is asked first, so a search goes to these alone."""
         with_agents = {agent.device for agent in self._node.agents} - {self._device.id}
-        members = [
-            m for d in with_agents if self._device.online(d) and (m := self._device.member(d))
-        ]
-        answers = await asyncio.gather(*map(offers, members)) if members else []
-        return [member for member, anything in zip(members, answers, strict=True) if anything]
+        online = filter(None, map(self._device.member, filter(self._device.online, with_agents)))
+        answers, problems = await self.ask_each(online, Holdings.offering, Query(), OFFERING_S)
+        return [member for member, answer in answers if answer.anything], problems
+
+    async def ask_each(
+        self,
+        members: Iterable[Member],
+        question: Question[Asked, Answer],
+        query: Asked,
+        timeout_s: float = ANSWER_S,
+    ) -> tuple[list[tuple[Member, Answer]], list[str]]:
+        """The answers, and why the other devices gave none."""
+        answers: list[tuple[Member, Answer]] = []
+        problems: list[str] = []
+
+        async def ask(member: Member) -> None:
+            try:
+                answers.append((member, await self.ask(member, question, query, timeout_s)))
+            except MeshError as error:
+                problems.append(error.message)
+
+        await asyncio.gather(*map(ask, members))
+        return answers, problems
 
     async def ask(
         self,

@@ -1,7 +1,5 @@
 """The tools that list, search, read and share conversations."""
 
-import asyncio
-from contextlib import suppress
 from itertools import chain, zip_longest
 from typing import Annotated
 
@@ -110,6 +108,7 @@ class SessionTools:
             found += answer.sessions
             problems += self._attributed(member, answer.problems)
         found.sort(key=lambda session: session.updated_at, reverse=True)
+        del problems[PROBLEMS_SHOWN:]
         page, cut = first_page(found[args.offset : end], caller.room - len(to_json(problems)))
         has_more = cut or len(found) > end or any(answer.has_more for _, answer in answers)
         return Sessions(sessions=page, has_more=has_more, problems=problems)
@@ -126,6 +125,7 @@ class SessionTools:
             problems += self._attributed(member, answer.problems)
         # Scores from different indexes do not compare, so the devices take turns.
         ranked = filter(None, chain(*zip_longest(*(answer.hits for _, answer in answers))))
+        del problems[PROBLEMS_SHOWN:]
         hits, _ = first_page(list(ranked)[:limit], caller.room - len(to_json(problems)))
         skipped = sum(answer.skipped for _, answer in answers)
         return Hits(hits=hits, complete=not problems, skipped=skipped, problems=problems)
@@ -211,10 +211,16 @@ class SessionTools:
         except MeshError as error:
             if device or error.code != "unknown_session":
                 raise
-            for member in await self._sources.sharing_with_us():
-                with suppress(MeshError):
-                    return member, await self._sources.ask(member, question, query)
-            raise
+            unknown = error
+        members, problems = await self._sources.sharing_with_us()
+        for member in members:
+            try:
+                return member, await self._sources.ask(member, question, query)
+            except MeshError as error:
+                if error.code not in ("unknown_session", "not_allowed"):
+                    problems.append(error.message)
+        advice = problems[0] if problems else "If it is on another device, name that `device`."
+        raise MeshError(unknown.code, f"{unknown.message} {advice}")
 
     async def _ask_around(
         self, device: str | None, question: Question[Asked, Answer], query: Asked
@@ -223,25 +229,16 @@ class SessionTools:
         if device:
             named = self._sources.named(device)
             return [(named, await self._sources.ask(named, question, query))], []
-        answers: list[tuple[Member | None, Answer]] = []
-        problems: list[str] = []
-
-        async def ask(member: Member) -> None:
-            try:
-                answers.append((member, await self._sources.ask(member, question, query)))
-            except MeshError as error:
-                problems.append(error.message)
-
-        answers.append((None, await self._sources.ask(None, question, query)))
-        if others := await self._sources.sharing_with_us():
-            await asyncio.gather(*map(ask, others))
-        return answers, problems[:PROBLEMS_SHOWN]
+        own = await self._sources.ask(None, question, query)
+        members, silent = await self._sources.sharing_with_us()
+        answers, failed = await self._sources.ask_each(members, question, query)
+        return [(None, own), *answers], silent + failed
 
     def _name(self, member: Member | None) -> str:
         return member.name if member else self._node.device.name
 
     def _attributed(self, member: Member | None, problems: list[str]) -> list[str]:
-        return [f"{self._name(member)}: {problem[:300]}" for problem in problems[:PROBLEMS_SHOWN]]
+        return [f"{self._name(member)}: {problem[:300]}" for problem in problems]
 
 
 def team_of(caller: Caller) -> str | None:

@@ -1,6 +1,7 @@
 """A conversation's instruction and memory files."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from mcp_node.context.reader.results import File
@@ -12,8 +13,10 @@ MAX_FILE_BYTES = 1 << 20
 
 def project_root(cwd: Path) -> Path:
     """The top of the checkout that holds `cwd`, or else `cwd`."""
-    cwd = cwd.resolve()
-    return next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
+    cwd, home = cwd.resolve(), Path.home().resolve()
+    # People keep their home folder in git too, and that does not make all of it one project.
+    above = takewhile(lambda folder: not home.is_relative_to(folder), (cwd, *cwd.parents))
+    return next((folder for folder in above if (folder / ".git").exists()), cwd)
 
 
 def main_checkout(root: Path) -> Path:

@@ -147,7 +147,7 @@ def test_another_device_needs_both_the_grant_and_the_share(pair, converse):
     # Both.
     [listed] = alice.call("list_sessions", device="b")["sessions"]
     assert (listed["session_id"], listed["device"], listed["liveness"]) == (bob.id, "b", "attached")
-    assert set(ids(alice.call("list_sessions"))) == {alice.id, bob.id}
+    eventually(lambda: set(ids(alice.call("list_sessions"))) == {alice.id, bob.id})
     assert [(h["session_id"], h["device"]) for h in searched(alice.call, "checkout")] == [
         (bob.id, "b")
     ]
@@ -250,6 +250,14 @@ def test_awkward_transcripts_are_read_from_another_node(pair, converse):
         assert len(json.dumps(page)) < MAX_RESULT_CHARACTERS
         text, before = "".join(m["text"] for m in page["messages"]) + text, page["before"]
     assert text == "xoklook\n\n[image]after" + "long " * 30_000
+
+    frozen = psutil.Process(b.status()["pid"])
+    frozen.suspend()
+    try:
+        unanswered = a.call("search_sessions", query="ok")
+    finally:
+        frozen.resume()
+    assert (unanswered["complete"], unanswered["problems"][0][:2]) == (False, "b:")
 
     b.down()
     assert refusal(a.call, "list_sessions", device="b")["error"] == "unreachable"

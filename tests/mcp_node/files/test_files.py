@@ -45,6 +45,7 @@ def pair(nodes):
 def test_files_reach_an_agent_on_this_device_as_they_were_when_sent(node):
     node.call("get_inbox", who="bob")
     (node.project / "web").mkdir()
+    (node.user_home / ".git").mkdir()
     for path, data in {"notes.txt": b"one", "web/Notes.txt": b"two", ".env; rm": b""}.items():
         (node.project / path).write_bytes(data)
     paths = ["notes.txt", "web/Notes.txt", str(node.project / ".env; rm"), "./notes.txt"]
