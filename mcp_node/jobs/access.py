@@ -1,7 +1,7 @@
 """Whether a job may run here. It is asked when the job is ordered, and again before every turn."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mcp_node import hosts
@@ -17,7 +17,9 @@ from mesh.errors import MeshError
 
 
 class Access:
-    def __init__(self, node: Core, settings: JobSettings, routes: Routes) -> None:
+    def __init__(
+        self, node: Core, settings: JobSettings, routes: Routes, environ: Mapping[str, str]
+    ) -> None:
         self._device = node.device
         self._grants = node.use(Grants)
         self._context = node.use(Context)
@@ -25,7 +27,7 @@ class Access:
         self._routes = routes
         self._config = node.settings.path
         # The keys, and every host's credentials and conversations.
-        self._private = [node.home, *(hosts.package(h).folder(os.environ) for h in hosts.NAMES)]
+        self._private = [node.home, *(hosts.package(h).folder(environ) for h in hosts.NAMES)]
 
     def own_folders(self, project: Path | None) -> list[Folder]:
         """Where an agent of this device may run jobs."""

@@ -21,8 +21,10 @@ from mcp_node.jobs.worker import Workers
 def attach(node: Core) -> None:
     settings = node.settings.section("jobs", JobSettings)
     journal = node.provide(Journal(node.store, node.device.id))
-    routes = Routes(os.environ)
-    access = Access(node, settings, routes)
+    # A service manager may set no HOME, under which the hosts keep their settings.
+    environ = {"HOME": os.path.expanduser("~"), **os.environ}
+    routes = Routes(environ)
+    access = Access(node, settings, routes, environ)
     workers = Workers(node, settings, journal, routes, access, Door(node, journal))
     runner = Runner(node, settings, journal, workers)
     serving = Serving(node, journal, routes, access, runner)
@@ -38,3 +40,4 @@ def attach(node: Core) -> None:
     serving.cancel_ungranted()
     node.spawn(runner.run_for_ever())
     node.every(3600, journal.prune)
+    node.every(3600, workers.tidy)

@@ -114,7 +114,7 @@ class Routes:
                 return known[1]
             try:
                 async with asyncio.timeout(CATALOG_WAIT_S):
-                    catalog = await self.driver(host).catalog(Path.home())
+                    catalog = await self.driver(host).catalog(Path(self._environ["HOME"]))
             except TimeoutError:
                 raise HostFailed(f"{host} did not list its models in {CATALOG_WAIT_S} s.") from None
             except (KeyError, TypeError, ValueError) as error:
@@ -127,8 +127,9 @@ def _fault(route: Route, catalog: Catalog) -> str | None:
     model = route.model or catalog.default_model
     if model is None:
         return f"An effort belongs to a model of {route.host}: name the `model` too."
-    if model in catalog.models:
-        efforts = catalog.models[model]
+    plain = model.partition("[")[0]  # `sonnet[1m]` is `sonnet` with a longer context
+    if model in catalog.models or plain in catalog.models:
+        efforts = catalog.models.get(model) or catalog.models.get(plain, [])
     elif model == catalog.default_model or (
         catalog.other_models is not None and model.startswith(catalog.other_models)
     ):

@@ -70,6 +70,16 @@ class Workers:
             self.node.agents.remove(agent)
         self.dismissed.emit(job)
 
+    def scratch(self, job_id: str = "") -> Path:
+        return self.node.home / "jobs" / job_id
+
+    def tidy(self) -> None:
+        """Remove the folders of turns that a crash cut short. Their guards ended long ago."""
+        in_use = {job.id for job in self.journal.in_turn()}
+        for folder in self.scratch().glob("*"):
+            if folder.name not in in_use:
+                shutil.rmtree(folder, ignore_errors=True)
+
 
 class Worker:
     def __init__(self, shared: Workers, job: Job, text: str, agent: Agent, client: Client) -> None:
@@ -79,7 +89,7 @@ class Worker:
         self._text = text
         self._agent, self._client = agent, client
         self._asker = f"{job.order.asker}:{shared.node.agents.device_name(job.asker_device)}"
-        self._scratch = shared.node.home / "jobs" / job.id
+        self._scratch = shared.scratch(job.id)
         self._deadline: asyncio.Timeout | None = None
         self._stopped: Outcome | None = None
         self._may_steer = asyncio.Event()
