@@ -11,14 +11,15 @@ interfaces, and labs that run side by side may use the same addresses. It needs 
 
 import ctypes
 import itertools
-import os
 import secrets
 import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from tests.support.nodes import eventually
 
@@ -35,11 +36,14 @@ def _run(*command, stdin=None):
 
 
 class Namespace:
+    """It has no name to collide or leak: a process keeps it, and ends when this one does."""
+
     def __init__(self, lab):
-        self.name = f"mesh-test-{os.getpid()}-{secrets.token_hex(4)}"
-        self.prefix = [shutil.which("ip"), "netns", "exec", self.name]
-        _run("ip", "netns", "add", self.name)
-        lab.namespaces.append(self)
+        keeper = lab.keep("unshare", "--net", "sh", "-c", "echo ready && exec cat", stdout=PIPE)
+        assert keeper.stdout.readline() == b"ready\n"
+        self.pid = keeper.pid
+        self.path = f"/proc/{keeper.pid}/ns/net"
+        self.prefix = [shutil.which("nsenter"), f"--net={self.path}"]
         self.configure("link set lo up")
         # Duplicate address detection would hold each IPv6 address back for a second.
         self.set_kernel("net/ipv6/conf/default/accept_dad", 0)
@@ -51,7 +55,7 @@ class Namespace:
         """Calls `function` in a thread whose sockets are in this namespace."""
 
         def enter():
-            with open(f"/run/netns/{self.name}") as namespace:
+            with open(self.path) as namespace:
                 assert ctypes.CDLL(None).setns(namespace.fileno(), _CLONE_NEWNET) == 0
             return function()
 
@@ -59,7 +63,14 @@ class Namespace:
             return thread.submit(enter).result()
 
     def configure(self, *lines):
-        _run("ip", "-n", self.name, "-batch", "-", stdin="\n".join(lines))
+        self.run("ip", "-batch", "-", stdin="\n".join(lines))
+
+    def counters(self):
+        """The bytes that each interface has received and sent."""
+        rows = (
+            line.split() for line in Path(f"/proc/{self.pid}/net/dev").read_text().splitlines()[2:]
+        )
+        return {row[0].rstrip(":"): (int(row[1]), int(row[9])) for row in rows}
 
     def set_kernel(self, setting, value):
         self.run("tee", f"/proc/sys/{setting}", stdin=str(value))
@@ -69,7 +80,6 @@ class Lab:
     """Leaving the block removes it all. Stop the nodes in it first."""
 
     def __init__(self):
-        self.namespaces = []
         self.folder = Path(tempfile.mkdtemp(prefix="mesh-lab-"))
         self.numbers = itertools.count(1)
         self._programs = []
@@ -89,12 +99,12 @@ class Lab:
 
     def sent_bytes(self):
         """All that the hosts have put on the wire, with every header."""
-        ports = (line.split() for line in self.router.run("cat", "/proc/net/dev").splitlines())
-        return sum(int(received) for name, received, *_ in ports if name.startswith("port"))
+        counters = self.router.counters()
+        return sum(received for name, (received, _) in counters.items() if name.startswith("port"))
 
-    def start(self, *command, **options):
-        """A program in the router's namespace, which ends with the lab."""
-        self._programs.append(subprocess.Popen([*self.router.prefix, *command], **options))
+    def keep(self, *command, **options):
+        """A program that ends with the lab. Its input stays open until then."""
+        self._programs.append(subprocess.Popen(command, stdin=PIPE, **options))
         return self._programs[-1]
 
     def __enter__(self):
@@ -104,8 +114,6 @@ class Lab:
         for program in self._programs:
             program.kill()
             program.communicate()
-        for namespace in self.namespaces:
-            _run("ip", "netns", "delete", namespace.name)
         shutil.rmtree(self.folder)
 
 
@@ -143,7 +151,7 @@ class Lan:
         """Yields a function that returns every packet on this LAN so far, in pcap form."""
         path = self.lab.folder / f"{secrets.token_hex(4)}.pcap"
         options = ["-i", self.bridge, "--immediate-mode", "-U", "-Z", "root", "-w", path]
-        tcpdump = self.lab.start("tcpdump", *options, stderr=subprocess.PIPE)
+        tcpdump = self.lab.keep(*self.lab.router.prefix, "tcpdump", *options, stderr=PIPE)
         assert b"listening on" in tcpdump.stderr.readline()
 
         def packets():
@@ -173,16 +181,16 @@ class Host(Namespace):
         self.port = f"port{number}"
         self.mac = f"02:77:01:00:{number // 256:02x}:{number % 256:02x}"
         self.lab.router.configure(
-            f"link add {self.port} up type veth peer name eth0 netns {self.name}"
+            f"link add {self.port} up type veth peer name eth0 netns {self.pid}"
         )
         # Without segmentation offload, losses and counters apply to packets of a real size.
         self.configure(f"link set eth0 address {self.mac} gso_max_segs 1 up")
         self.move_to(lan)
         if names:
-            hosts = self.lab.folder / f"{self.name}.hosts"
+            hosts = self.lab.folder / f"{self.port}.hosts"
             hosts.write_text("".join(f"{ip} {name}\n" for name, ip in names.items()))
-            # `ip netns exec` gives each command mounts of its own.
-            self.prefix += ["sh", "-c", f'mount --bind {hosts} /etc/hosts && exec "$@"', "sh"]
+            script = f'mount --bind {hosts} /etc/hosts && exec "$@"'
+            self.prefix += ["unshare", "--mount", "sh", "-c", script, "sh"]
 
     def move_to(self, lan):
         """Takes new addresses on `lan`, which may be the one it is on."""
@@ -236,20 +244,14 @@ class Host(Namespace):
             f"link set {far} master {self.lan.bridge} up",
         )
         hub = self.lab.folder / bridge
-        # Both programs end when their input does.
-        quiet = {
-            "stdin": subprocess.PIPE,
-            "stdout": subprocess.DEVNULL,
-            "stderr": subprocess.STDOUT,
-        }
-        self.lab.start("vde_switch", "--hub", "--tap", near, "--sock", hub, **quiet)
+        start = partial(self.lab.keep, *self.lab.router.prefix, stdout=DEVNULL, stderr=DEVNULL)
+        start("vde_switch", "--hub", "--tap", near, "--sock", hub)
         eventually((hub / "ctl").exists)
-        self.lab.start("wirefilter", "-v", f"{hub}:tap://{far}", "-d", str(milliseconds), **quiet)
+        start("wirefilter", "-v", f"{hub}:tap://{far}", "-d", str(milliseconds))
 
     def traffic(self):
         """The bytes that it has sent and received, with every header."""
-        counters = (f"/sys/class/net/eth0/statistics/{way}_bytes" for way in ("rx", "tx"))
-        return sum(map(int, self.run("cat", *counters).split()))
+        return sum(self.counters()["eth0"])
 
     def _drop(self, table, hook, matches):
         """Replaces one table of the firewall, in one step."""
