@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -154,6 +155,16 @@ def test_one_address_of_any_kind_is_enough_to_link_to_every_member(lab, nodes):
 
     a.down()
     mail.assert_mail_flows(b, c)
+
+
+def test_copies_of_one_home_notice_each_other_with_no_third_device(lan, nodes):
+    original, copy = lan.node(nodes, "a"), lan.node(nodes, "a")
+    original.run("init", "team", "--yes")
+    original.down()
+    shutil.copytree(original.home, copy.home, ignore=shutil.ignore_patterns("*.sock"))
+    for node in (original.up(), copy.up()):
+        [problem] = eventually(lambda: node.status()["problems"])  # noqa: B023
+        assert problem["code"] == "cloned_identity"
 
 
 def test_with_tailscale_nobody_types_an_address(lab, nodes):

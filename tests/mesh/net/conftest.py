@@ -91,7 +91,7 @@ async def pair(peers, until):
 
 @pytest.fixture
 def quick_ticks(monkeypatch):
-    monkeypatch.setattr(limits, "TICK_S", 0.05)
+    monkeypatch.setattr(limits, "TICK_S", 0.15)
 
 
 class Cable:

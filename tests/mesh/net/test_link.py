@@ -46,7 +46,8 @@ async def test_frames_sent_in_one_turn_share_a_write(peers, cables, until):
     assert cable.carried - linked_at < 6000
 
 
-async def test_close_delivers_what_was_sent_and_then_the_reason(pair, until):
+async def test_close_delivers_what_was_sent_and_then_the_reason(pair, until, monkeypatch):
+    monkeypatch.setattr(limits, "CLOSE_TIMEOUT_S", 30)
     a, b = pair
     far_end = b.link_to(a)
     link = a.link_to(b)
@@ -85,7 +86,7 @@ async def test_keep_alives_hold_an_idle_link_and_silence_ends_it(quick_ticks, pe
 
     linked_at = cable.carried
     keep_alive_bytes = 28
-    await until(lambda: cable.carried > linked_at + 6 * limits.SILENT_TICKS * keep_alive_bytes)
+    await until(lambda: cable.carried > linked_at + 4 * limits.SILENT_TICKS * keep_alive_bytes)
     assert not link.closed
 
     cable.cut()

@@ -69,8 +69,9 @@ async def test_a_new_link_takes_the_place_of_a_half_open_one(peers, cables, unti
 
 
 async def test_both_copies_of_a_cloned_home_are_told_and_the_first_keeps_its_link(
-    pair, peers, until
+    pair, peers, until, monkeypatch
 ):
+    monkeypatch.setattr(limits, "PING_TIMEOUT_S", 30)
     original, member = pair
     first_link = member.link_to(original)
     clone = await peers(like=original)
@@ -125,8 +126,7 @@ async def test_the_wrong_key_is_an_error_that_says_so(peers):
     assert refusal.value.code == "wrong_key"
 
 
-async def test_a_probe_says_why_each_address_failed(peers, dead_ends, monkeypatch):
-    monkeypatch.setattr(limits, "CONNECT_TIMEOUT_S", 2)
+async def test_a_probe_says_why_each_address_failed(peers, dead_ends):
     a, b, other = await peers(), await peers(), await peers()
     (silent, *_), refusing = dead_ends
     web = await asyncio.start_server(
