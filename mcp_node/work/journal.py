@@ -208,4 +208,6 @@ def _read(record: Published) -> list[Event]:
     except (ValidationError, MeshError):
         logger.warning("ignored a malformed board record of %s", record.author)
         return []
-    return [e for e in events if e.may_come_from(record.author) and not e.is_too_large]
+    if len(record.value) > limits.MAX_EVENT_CHARACTERS and any(e.is_too_large for e in events):
+        return []
+    return [event for event in events if event.may_come_from(record.author)]

@@ -136,6 +136,10 @@ class Reactions:
         if how in _TAKEN:
             text = f"Your {what} {_TAKEN[how]} {self._desk.address(by)}. It is no longer yours."
             self._tell(team, hold.holder, text, urgent=True, wake=how != "handed_over")
+            if how == "handed_over":
+                kind = f"claim on task {hold.task_id}" if hold.is_claim else "lease"
+                text = f"A {kind} of {self._desk.address(hold.holder)} is yours now."
+                self._tell(team, by, f"{text} See get_project_state.", wake=False)
         elif how == "expired":
             text = f"Your {what} expired. Reserve it again before you go on with it."
             self._tell(team, hold.holder, text, wake=False)
