@@ -40,6 +40,10 @@ class Adapter:
     prompts_show: bool = True
     """Whether a process has one conversation at a time, so that a prompt says which is open."""
 
+    @property
+    def has_route(self) -> bool:
+        return type(self).wake is not Adapter.wake
+
     def origin(self, client: Client, meta: dict[str, Any], arguments: dict[str, Any]) -> Origin:
         """What the call itself tells. Takes out of `arguments` what a plugin has put there."""
         return Origin()
@@ -58,6 +62,10 @@ class SharedProcess(Adapter):
 
     async def open_sessions(self, env: Mapping[str, str]) -> set[str]:
         """Those that a terminal is attached to. They need not have started a relay."""
+        raise NotImplementedError
+
+    def in_daemon(self, client: Client) -> bool:
+        """False for a conversation that runs in a process of its own, as a headless one does."""
         raise NotImplementedError
 
     def sees_closing(self, env: Mapping[str, str]) -> bool:

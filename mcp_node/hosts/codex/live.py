@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import aiohttp
+import psutil
 
 from mcp_node import __version__
 from mcp_node.agents.caller import Client
@@ -26,7 +27,7 @@ class _Codex(SharedProcess):
         return Origin(root, subagent=root != thread)
 
     async def wake(self, client: Client, session: str, hint: str, *, urgent: bool) -> None:
-        if session not in await self.open_sessions(client.env):
+        if not self.in_daemon(client):
             raise NoRoute
         if not self.sees_closing(client.env):
             raise Unwakeable("Codex might run the turn unseen; its user must run `mesh install`")
@@ -45,6 +46,14 @@ class _Codex(SharedProcess):
         except (FileNotFoundError, aiohttp.ClientConnectorError):
             return set()
 
+    def in_daemon(self, client: Client) -> bool:
+        if client.host_pid is None:
+            return bool(client.env)  # a stand-in has the daemon's, and a caller over HTTP has none
+        try:
+            return "unix://" in psutil.Process(client.host_pid).cmdline()
+        except psutil.Error:
+            return False
+
     def sees_closing(self, env: Mapping[str, str]) -> bool:
         try:
             config = tomllib.loads((folder(env) / "config.toml").read_text("utf-8-sig"))
@@ -54,7 +63,10 @@ class _Codex(SharedProcess):
 
     def created_at(self, session: str) -> float:
         """A thread's id is a UUID of version 7, which starts with the time in milliseconds."""
-        return (uuid.UUID(session).int >> 80) / 1000
+        try:
+            return (uuid.UUID(session).int >> 80) / 1000
+        except ValueError:
+            return 0
 
 
 @asynccontextmanager
@@ -88,5 +100,5 @@ async def _daemon(env: Mapping[str, str]) -> AsyncIterator[Ask]:
             yield ask
 
 
-# A call times out at 300 s, and at 60 s in older versions, which cannot be told apart here.
+# The default wait stands: a call times out at 300 s, but at 60 s in older versions.
 ADAPTER = _Codex(prompts_show=False)

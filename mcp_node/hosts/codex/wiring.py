@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from mcp_node.install.target import Target
 
 AFTERWARDS = "At its next start Codex asks you to review the new hooks. Trust them."
 
+_PATIENCE_S = 60
 _EVENTS = {
     "SessionStart": None,
     "UserPromptSubmit": None,
@@ -25,6 +27,13 @@ _PASSED_ON = [
     "CODEX_HOME",
     *(f"MESH_{name}" for name in ("HOME", "DEVICE", "PORT", "PEER_PORT", "LISTEN", "MDNS")),
 ]
+
+_SETTINGS = {
+    # By default a thread outlives its terminal by a minute, and a wake would run unseen.
+    "thread_unload_delay_secs": 0,
+    # By default a first turn waits a second for its tools, and a node takes longer to start.
+    "mcp_optional_startup_grace_ms": 5000,
+}
 
 
 def parts(target: Target) -> list[Part]:
@@ -40,8 +49,7 @@ def parts(target: Target) -> list[Part]:
         ),
         guidance.instructions(target.project / "AGENTS.md")
         if target.project
-        # By default a thread outlives its terminal by a minute, and a wake would run unseen.
-        else Defaults(config, [], {"thread_unload_delay_secs": 0}),
+        else Defaults(config, [], _SETTINGS),
         *(
             Items(folder / "hooks.json", ["hooks", event], [target.hook_group("codex", matcher)])
             for event, matcher in _EVENTS.items()
@@ -86,9 +94,11 @@ def listed_hooks(environ: dict[str, str], folder: Path) -> list[dict[str, Any]]:
     command = ["codex", "app-server"]
     with subprocess.Popen(command, env=environ, stderr=subprocess.DEVNULL, **pipes) as server:
         assert server.stdout
+        (deadline := threading.Timer(_PATIENCE_S, server.kill)).start()
         print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
         reply: dict[str, Any] = next(
             (r for r in map(json.loads, server.stdout) if r.get("id") == 1), {}
         )
+        deadline.cancel()
         server.terminate()
     return [hook for entry in reply["result"]["data"] for hook in entry["hooks"]]
