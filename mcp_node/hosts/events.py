@@ -39,7 +39,7 @@ class Dialect:
         subagent = bool(payload.get("agent_id"))
         if kind is None or (kind == "tool" and not paths and not subagent):
             return None
-        prompt = self.prompt(payload).lstrip()
+        prompt = str(payload.get("prompt") or "").lstrip()
         return {
             "kind": kind,
             "session": payload["session_id"],
@@ -53,9 +53,6 @@ class Dialect:
             "typed": bool(prompt) and PREFIX not in prompt and not prompt.startswith("<"),
             "continued": bool(payload.get("stop_hook_active")),
         }
-
-    def prompt(self, payload: dict[str, Any]) -> str:
-        return str(payload.get("prompt") or "")
 
     def answer(self, event_name: str, text: str) -> int:
         """Print the answer, and return the exit status."""

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -148,6 +149,8 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except (ValueError, OSError, RuntimeError, subprocess.TimeoutExpired) as error:
         cause = getattr(error, "strerror", None) or error
+        if isinstance(error, json.JSONDecodeError | tomllib.TOMLDecodeError):
+            cause = f"it cannot be parsed ({error})"
         raise MeshError(
             "invalid_config", f"{path} was left as it is: {cause}. Put that right, and try again."
         ) from None

@@ -72,7 +72,7 @@ class Gates:
         if args.subagent and args.call_id:
             self._terminals.subagent_calls.append(args.call_id)
         if args.kind in ("start", "shown", "prompt") and not args.subagent:
-            self._follow(args, conversation)
+            await self._follow(args, conversation)
         agent = self._node.agents.of_conversation(conversation)
         if args.kind == "tool":
             folder = args.cwd or caller.cwd or Path("/")
@@ -91,11 +91,11 @@ class Gates:
         self._recent[key] = event.project, now + _TWIN_WINDOW_S
         return False
 
-    def _follow(self, event: Event, conversation: Conversation) -> None:
+    async def _follow(self, event: Event, conversation: Conversation) -> None:
         host, cleared = adapter(event.host), event.source == "clear"
         if isinstance(host, SharedProcess):
             if cleared:
-                self._daemons.follow_clear(host, conversation, event.cwd)
+                await self._daemons.follow_clear(host, conversation, event.cwd)
         elif event.source != "compact" and (terminal := terminal_of(event.parent_pid)):
             if event.kind == "prompt" and not host.prompts_show:
                 self._terminals.hear_from(terminal, conversation, event.cwd)
@@ -139,9 +139,8 @@ class Gates:
         store = self._node.store
         held = store.one("SELECT event_id FROM stop_gates WHERE agent_id = ?", (agent.id,))
         unread = self._node.mail.mailboxes.unread(agent.id, MOST_COUNTED)
-        urgent = [
-            copy["event_id"] for copy in unread if copy["urgent"] and not self._mutes.covers(copy)
-        ]
+        copies = [copy for copy in unread if copy["urgent"]]
+        urgent = sorted({copy["event_id"] for copy in copies} - set(self._mutes.among(copies)))
         if not urgent or (held and urgent[-1] <= held[0]) or self._budget.exhausted(agent.id):
             return None
         with store.transaction():

@@ -1,5 +1,7 @@
 """Senders whose mail still arrives, and wakes nobody on this device."""
 
+from collections.abc import Iterable
+
 from pydantic import Field
 
 from mcp_node.agents.caller import Caller
@@ -29,17 +31,19 @@ class Mutes:
     def __init__(self, node: Core) -> None:
         self._node = node
         self._store = node.store
-        self.lifted: Signal[[]] = Signal()
+        self.changed: Signal[[]] = Signal()
         self._store.migrate("mutes", _SCHEMA)
 
-    def covers(self, copy: Row) -> bool:
-        """The node's own notices have no sender, and are never muted."""
-        return bool(copy["from_agent_id"]) and bool(
-            self._store.one(
-                "SELECT 1 FROM mutes WHERE device = ? AND name IN (?, ?)",
-                (copy["from_device"], fold(copy["from_name"]), _EVERYONE),
-            )
-        )
+    def among(self, copies: Iterable[Row]) -> list[int]:
+        """The event ids of those from muted senders. The node's own notices have no sender."""
+        muted = set(self._muted())
+        return [
+            copy["event_id"]
+            for copy in copies
+            if muted and copy["from_agent_id"]
+            if muted
+            & {(copy["from_device"], name) for name in (fold(copy["from_name"]), _EVERYONE)}
+        ]
 
     @operation()
     def mute(self, caller: Caller, args: Mute) -> Muted:
@@ -49,7 +53,8 @@ class Mutes:
         elif args.address:
             sender = self._find(args.address, True)
             self._store.execute("DELETE FROM mutes WHERE device = ? AND name = ?", sender)
-            self._store.after_commit(self.lifted.emit)
+        if args.address:
+            self._store.after_commit(self.changed.emit)
         return Muted(muted=sorted(self._addresses(self._muted())))
 
     def _find(self, address: str, among_muted: bool) -> tuple[str, str]:

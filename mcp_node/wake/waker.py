@@ -16,6 +16,7 @@ mail, the end of a turn, or its user typing. One hint covers all the mail there 
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -81,7 +82,7 @@ class Waker:
         self._hints = int(time.time()) % 10_000
         node.mail.arrived.connect(self._arrived)
         node.conversations.reachable.connect(self.catch_up)
-        mutes.lifted.connect(self._catch_up_all)
+        mutes.changed.connect(self._catch_up_all)
 
     def stir(self, agent: Agent) -> None:
         if alarm := self._alarms.get(agent.id):
@@ -138,21 +139,20 @@ class Waker:
             del self._alarms[agent_id]
 
     def _sort(self, agent: Agent, alarm: _Alarm) -> None:
-        """Take in what has arrived, and let go of the oldest as far as it has been read."""
-        arrived, alarm.arrived, muted = alarm.arrived, [], []
-        for copy in filter(None, (self._unread(agent, event_id) for event_id in arrived)):
-            if self._mutes.covers(copy):
-                muted.append(copy["event_id"])
-            else:
-                alarm.due[copy["event_id"]] = copy
-                alarm.unlabelled.append(copy["event_id"])
-        if muted:
-            self._mail.set_wake(agent, muted, "held", "the recipient's user has muted the sender")
-        for event_id in list(alarm.due):
-            if self._unread(agent, event_id):
-                return
-            del alarm.due[event_id]
-        alarm.tries, alarm.retry_at = 0, 0
+        """Let go of what has been read, and take in what has arrived."""
+        # Mail is read oldest first, so a long backlog need not be gone through at each look.
+        if alarm.due and not self._unread(agent, [next(iter(alarm.due))]):
+            alarm.due = self._unread(agent, alarm.due)
+        if not alarm.due:
+            alarm.tries, alarm.retry_at = 0, 0
+        arrived, alarm.arrived = self._unread(agent, alarm.arrived), []
+        muted = self._mutes.among(arrived.values())
+        self._mail.set_wake(agent, muted, "held", "the recipient's user has muted the sender")
+        for event_id in muted:
+            del arrived[event_id]
+            alarm.due.pop(event_id, None)
+        alarm.due |= arrived
+        alarm.unlabelled += arrived
 
     async def _look(self, agent: Agent, alarm: _Alarm) -> float:
         """Do what can be done now, and return the seconds until it is worth looking again."""
@@ -174,7 +174,8 @@ class Waker:
         if spent := self._budget.exhausted(agent.id):
             wait_s, limit = spent
             fresh = [alarm.due[event_id] for event_id in alarm.unlabelled if event_id in alarm.due]
-            self._notices.budget_spent(agent, limit, fresh or list(alarm.due.values())[-1:])
+            if news := fresh if alarm.label[0] == "held" else list(alarm.due.values()):
+                self._notices.budget_spent(agent, limit, news)
             self._label(agent, alarm, "held", f"the recipient has used up its {limit}")
             return min(wait_s, 600)
         return await self._wake(agent, client, alarm)
@@ -203,21 +204,21 @@ class Waker:
 
     async def _post(self, agent: Agent, client: Client, alarm: _Alarm) -> None:
         conversation = agent.conversation
-        if conversation is None:
+        if conversation is None or not adapter(conversation.host).has_route:
             raise NoRoute
         if self._mail.is_waiting(agent) or not self._terminals.shows(client, conversation):
             raise Busy
         # Numbered, because Claude Code drops a message that repeats the last one.
         self._hints += 1
         hint = f"{PREFIX} Wake {self._hints}. {call_to_read(self._mail.unread_count(agent))}"
-        urgent = not alarm.retry_at and any(copy["urgent"] for copy in alarm.due.values())
+        urgent = alarm.tries == 1 and any(copy["urgent"] for copy in alarm.due.values())
         async with asyncio.timeout(_HOST_TIMEOUT_S):
             await adapter(conversation.host).wake(client, conversation.id, hint, urgent=urgent)
 
     def _label(self, agent: Agent, alarm: _Alarm, status: WakeStatus, reason: str | None) -> None:
         event_ids = alarm.unlabelled if alarm.label == (status, reason) else list(alarm.due)
         if status != "woken":
-            event_ids = [event_id for event_id in event_ids if self._unread(agent, event_id)]
+            event_ids = list(self._unread(agent, event_ids))
         self._mail.set_wake(agent, event_ids, status, reason)
         alarm.label, alarm.unlabelled = (status, reason), []
 
@@ -228,6 +229,6 @@ class Waker:
         alarm.due, alarm.tries, alarm.retry_at = {}, 0, 0
         return 0
 
-    def _unread(self, agent: Agent, event_id: int) -> Row | None:
-        copy = self._mail.mailboxes.copy(event_id, agent.id)
-        return copy if copy and copy["status"] == "delivered" else None
+    def _unread(self, agent: Agent, event_ids: Iterable[int]) -> dict[int, Row]:
+        copies = self._mail.mailboxes.unread_among(agent.id, list(event_ids))
+        return {copy["event_id"]: copy for copy in copies}

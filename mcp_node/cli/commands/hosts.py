@@ -23,6 +23,8 @@ _ADDRESS = "an agent (name or name:device) or a whole device"
 
 
 def show_wiring(result: Json) -> None:
+    if not result["hosts"]:
+        say("No agent host was found, so there is nothing to take out.")
     for host in result["hosts"]:
         say(style(host["host"].ljust(12), "bold"), host["outcome"])
         for file in host["files"]:

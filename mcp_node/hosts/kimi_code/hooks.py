@@ -7,11 +7,12 @@ from mcp_node.hosts.events import Dialect
 
 
 class _Kimi(Dialect):
-    def prompt(self, payload: dict[str, Any]) -> str:
-        parts = payload.get("prompt")
-        if isinstance(parts, list):
-            return "\n".join(part.get("text", "") for part in parts)
-        return super().prompt(payload)
+    def read(self, payload: dict[str, Any]) -> dict[str, Any] | None:
+        usual = {
+            "agent_id": payload.get("agent_id", "main") != "main",
+            "prompt": "\n".join(part.get("text", "") for part in payload.get("prompt") or ()),
+        }
+        return super().read(payload | usual)
 
     def answer(self, event_name: str, text: str) -> int:
         if self.kinds[event_name] in ("tool", "stop"):  # only an exit status blocks

@@ -7,6 +7,9 @@ from mcp_node.install.target import HOOK_TIMEOUT_S, Target
 
 _EVENTS = {"SessionStart": "", "UserPromptSubmit": "", "PreToolUse": "^(Edit|Write)$", "Stop": ""}
 
+# It matches a command as if it were a path, so `*` would stop at a slash.
+_ANYTHING = r"(|[\s\S]+)"
+
 
 def parts(target: Target) -> list[Part]:
     folder = target.folder("kimi-code", ".kimi-code")
@@ -22,6 +25,7 @@ def parts(target: Target) -> list[Part]:
         for event, matcher in _EVENTS.items()
     ]
     rules = [{"decision": "allow", "pattern": f"mcp__mesh__{tool}"} for tool in PRE_APPROVED]
-    rules += [{"decision": "ask", "pattern": f"Bash({pattern})"} for pattern in SHELL_PATTERNS]
+    guarded = (pattern.replace("*", _ANYTHING) for pattern in SHELL_PATTERNS)
+    rules += [{"decision": "ask", "pattern": f"Bash({pattern})"} for pattern in guarded]
     config = folder / "config.toml"
     return [*common, Items(config, ["hooks"], hooks), Items(config, ["permission", "rules"], rules)]
