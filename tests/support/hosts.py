@@ -129,6 +129,9 @@ class Desk:
         command = shlex.join([hosts.package(host).PROGRAM, *map(str, arguments)])
         place = ["-s", terminal.name, "-x", "160", "-y", "50", "-c", cwd or self.project]
         self.tmux("new-session", "-d", *place, f"exec {command}")
+        if host == "kimi-code":  # nothing in its config answers this ahead
+            terminal.wait_for("Trust and continue")
+            terminal.press("Enter")
         terminal.wait_for(ready or READY[host])
         return terminal
 
@@ -198,7 +201,7 @@ class Desk:
             script = f'#!/bin/sh\nexec {shlex.join([*self.enter, *map(str, command)])} "$@"\n'
             self._write(self.root / "bin" / name, script).chmod(0o755)
         (self.root / "bin/mesh").symlink_to(Path(sys.executable).with_name("mesh"))
-        self._write(self.root / "tmux.conf", "set -g escape-time 0\nset -g exit-empty off\n")
+        self._write(self.root / "tmux.conf", _TMUX)
 
     def _configure(self):
         """Points each host at the mock model, and answers the questions of its first start."""
@@ -239,10 +242,15 @@ class Desk:
         return path
 
 
+# A host that has crashed leaves its last words on the screen.
+_TMUX = "set -g escape-time 0\nset -g exit-empty off\nset -g remain-on-exit on\n"
+
 _CODEX = """\
 model = "gpt-6.2-sol"
 model_provider = "mock"
 check_for_update_on_startup = false
+# On a busy machine, wait for MCP servers for as long as they take.
+mcp_optional_startup_grace_ms = 0
 
 [tui]
 animations = false
@@ -291,6 +299,10 @@ class Terminal:
 
     def wait_for(self, text):
         until(lambda: text in self.screen(), lambda: f"{text!r} on this screen:\n{self.screen()}")
+
+    def rest(self):
+        """Waits for the turn to end. Its last words are on the screen before its hooks have run."""
+        until(lambda: "interrupt" not in self.screen(), lambda: f"rest in:\n{self.screen()}")
 
     def press(self, *keys):
         self.desk.tmux("send-keys", "-t", self.name, *keys)
