@@ -2,12 +2,11 @@
 
 import unicodedata
 
-from mesh.device import Device, DeviceId
-
 from mcp_node.agents.model import Agent, agent_id
 from mcp_node.agents.registry import Registry
 from mcp_node.agents.teams import Teams
 from mcp_node.validation import near_matches
+from mesh.device import Device, DeviceId
 from mesh.errors import MeshError
 from mesh.names import fold
 

@@ -43,6 +43,8 @@ class Caller:
     client: Client
     conversation: Conversation | None = None
     known_agent: Agent | None = None
+    nameless_because: MeshError | None = None
+    """Why its client could not take the name that it was told to."""
     cwd: Path | None = None
     subagent: bool = False
     """It shares its parent's connection, and must not consume its parent's mail."""
@@ -60,7 +62,7 @@ class Caller:
     @property
     def agent(self) -> Agent:
         if self.known_agent is None:
-            raise MeshError(
+            raise self.nameless_because or MeshError(
                 "unknown_agent",
                 "This conversation is not registered. Call register_agent with a name first.",
             )

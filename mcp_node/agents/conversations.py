@@ -74,7 +74,10 @@ class Conversations:
             self._agents.touch(caller.known_agent)
         elif client.name:
             project = await detect(caller.cwd)
-            self.register(caller, client.team or project.team, client.name, project)
+            try:
+                self.register(caller, client.team or project.team, client.name, project)
+            except MeshError as refusal:
+                caller.nameless_because = refusal  # register_agent can still settle it
         return caller
 
     async def acting_as(self, name: str | None, team: str | None, cwd: Path | None) -> Agent:

@@ -5,10 +5,10 @@ import uuid
 from functools import lru_cache
 from typing import Annotated, NamedTuple
 
-from mesh.device import DeviceId
 from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_node.validation import AgentName, Label, Seconds, TeamName
+from mesh.device import DeviceId
 from mesh.names import fold
 
 LongLabel = Annotated[str, Field(max_length=1024)]

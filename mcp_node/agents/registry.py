@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from mesh.device import Device, DeviceId, Published
 from pydantic import ValidationError
 
 from mcp_node.agents.model import Agent, Conversation, Profile, agent_id
 from mcp_node.agents.teams import Teams
+from mesh.device import Device, DeviceId, Published
 from mesh.errors import MeshError
 from mesh.names import fold
 from mesh.signals import Signal

@@ -7,9 +7,9 @@ that its user kept local.
 from pathlib import Path
 from typing import Literal
 
-from mesh.device import Device
 from pydantic import BaseModel, ValidationError
 
+from mesh.device import Device
 from mesh.errors import MeshError
 from mesh.files import write_private
 from mesh.names import fold
@@ -34,6 +34,8 @@ class Teams:
         self._file = self._load()
         self.sharing_changed: Signal[[str]] = Signal()
         """With the team's name, in a transaction. Publish what it has, or withdraw it."""
+        self._announced_for = self._mesh
+        device.members_changed.connect(self._share_again)
 
     def names(self) -> list[str]:
         """The teams that have had an agent on this device."""
@@ -58,6 +60,14 @@ class Teams:
         with self._device.store.transaction():
             self._save(_Team(name=name, shared_with=self._mesh if shared else None))
             self.sharing_changed.emit(name)
+
+    def _share_again(self) -> None:
+        """A device that returns to a mesh has withdrawn all that it had shared with it."""
+        if self._announced_for != self._mesh:
+            with self._device.store.transaction():
+                for name in filter(self.is_shared, self.names()):
+                    self.sharing_changed.emit(name)
+            self._announced_for = self._mesh
 
     @property
     def _mesh(self) -> str | None:

@@ -1,9 +1,9 @@
 """The operations by which agents come, go and see each other."""
 
+from os.path import expanduser, realpath
 from pathlib import Path
 from typing import Any
 
-from mesh.device import Device
 from pydantic import ConfigDict, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
@@ -15,6 +15,7 @@ from mcp_node.agents.registry import Registry
 from mcp_node.agents.teams import Teams
 from mcp_node.operations import Args, Done, Result, first_page, operation
 from mcp_node.validation import AgentName, Label, TeamName, Time, near_matches
+from mesh.device import Device
 from mesh.errors import MeshError
 from mesh.names import fold
 
@@ -129,7 +130,7 @@ class AgentTools:
             )
         folder = caller.cwd
         if args.project_dir:
-            folder = ((caller.cwd or Path.home()) / Path(args.project_dir).expanduser()).resolve()
+            folder = Path(realpath((caller.cwd or Path.home()) / expanduser(args.project_dir)))
         project = await detect(folder)
         given = {"role", "capabilities", "model", "agent_type"} & args.model_fields_set
         agent = self._conversations.register(

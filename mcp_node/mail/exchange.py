@@ -139,13 +139,23 @@ class Exchange:
     def _progress(self, delivery: str, state: Progress, reason: str | None) -> None:
         if state == "carried" or state == "delivered":
             self._statuses.move(under_way(delivery), state)
-        else:
-            self._returns.give_up(self._mailboxes.find(under_way(delivery)), state, reason)
+        elif copies := self._mailboxes.find(under_way(delivery)):
+            # The recipient's device may have written `reason`, and a notice never quotes a peer.
+            if state == "expired":
+                ours = "it was not confirmed in time"
+            elif self._device.member(copies[0]["device"]):
+                ours = "its device refused it; `mesh logs` there may say why"
+            else:
+                ours = self._why_apart("its device")
+            self._returns.give_up(copies, state, ours)
 
     def _fail_mail_to(self, member: Member) -> None:
         with self._store.transaction():
             copies = [copy for copy in self._mailboxes.open_for(member.id) if not copy["here"]]
-            self._returns.give_up(copies, "failed", f"{member.name} was revoked or has left")
+            self._returns.give_up(copies, "failed", self._why_apart(member.name))
+
+    def _why_apart(self, other: str) -> str:
+        return f"{other} was revoked or has left" if self._device.mesh else "this device has left"
 
     def _send_again(self, device: DeviceId) -> None:
         """The device has lost its database, and with it the mail that it had not yet shown."""

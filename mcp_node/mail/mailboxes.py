@@ -145,9 +145,6 @@ class Mailboxes:
             (message_id,),
         )
 
-    def copy(self, event_id: int, agent_id: str) -> Row | None:
-        return next(iter(self._copies("event_id = ? AND agent_id = ?", event_id, agent_id)), None)
-
     def find(self, which: Which) -> list[Row]:
         return self._copies(which.condition, *which.values)
 

@@ -108,3 +108,15 @@ def test_sends_in_flight_when_the_node_dies_take_effect_once(node):
     assert len({alice.finish(call)["message_id"] for call in calls}) == 100
     inbox = node.run("call", "get_inbox", json.dumps({"limit": 200}), "--as", "bob")
     assert [message["body"] for message in inbox["messages"]] == [str(n) for n in range(100)]
+
+
+def test_a_client_whose_given_name_is_taken_can_choose_another_or_take_it(node):
+    assert node.stdio("--name", "backend").call("list_agents")["you"] == "backend:a"
+    second, third = (node.stdio("--name", "backend") for _ in range(2))
+    with pytest.raises(MeshError) as raised:
+        second.call("get_inbox")
+    assert raised.value.code == "name_in_use"
+
+    second.call("register_agent", name="other", project_dir="~no-such-user/x")
+    third.call("register_agent", name="backend", takeover=True)
+    assert [each.call("list_agents")["you"] for each in (second, third)] == ["other:a", "backend:a"]

@@ -33,13 +33,13 @@ def test_news_in_any_order_ends_at_the_furthest_status(news):
     mailboxes, statuses = mailboxes_with("queued")
     for status in news:
         statuses.move(held_by("bob", [1]), status)
-    assert mailboxes.copy(1, "bob")["status"] == "acknowledged"
+    assert mailboxes.find(held_by("bob", [1]))[0]["status"] == "acknowledged"
 
 
 def test_no_change_of_status_reads_more_as_the_history_grows():
     def steps(history):
         mailboxes, statuses = mailboxes_with(*["delivered"] * history)
-        copy, counted = mailboxes.copy(1, "bob"), []
+        copy, counted = mailboxes.find(held_by("bob", [1]))[0], []
         statuses._store.connection.set_progress_handler(lambda: counted.append(1), 1)
         for which in (
             held_by("bob", [2]),
