@@ -16,9 +16,9 @@ from functools import partial
 from pathlib import Path
 
 import psutil
-from tests.benchmarks.measure import median_ms, overall, percentile, ratio, show, take_turns, timed
 
 from mcp_node.context.reader import indexer
+from tests.benchmarks.measure import median_ms, overall, percentile, ratio, show, take_turns, timed
 from tests.support.clients import StdioClient
 from tests.support.nodes import Nodes, eventually
 from tests.support.transcripts import ClaudeCode, Codex, lines, text_block

@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 
 import psutil
-from tests.benchmarks.measure import median_ms, percentile, show
 
 from mesh.crypto import SigningKey
 from mesh.gossip.codec import NEVER
+from tests.benchmarks.measure import median_ms, percentile, show
 from tests.support.devices import Devices, until
 
 PAYLOAD = bytes(400)

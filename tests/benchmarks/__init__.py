@@ -1,0 +1,1 @@
+"""Benchmarks. `python -m tests.benchmarks` runs them, and docs/performance.md has the figures."""

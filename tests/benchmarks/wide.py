@@ -1,0 +1,140 @@
+"""Mail through every door, with bodies small and large, and with few and many agents."""
+
+import json
+import tempfile
+
+from mcp_node.limits import MAX_BODY_BYTES
+from tests.benchmarks.lean import Connection, over_http
+from tests.benchmarks.measure import median_ms, show
+from tests.support.nodes import Nodes, eventually
+
+BODIES = (20, 2_000, 20_000, MAX_BODY_BYTES)
+AGENTS = (1, 20, 200)
+
+
+class OverRest:
+    def __init__(self, node, name):
+        node.call("get_inbox", who=name)
+        self._name = name
+        self._connection = Connection(node.status()["mcp_url"], node.token)
+
+    def call(self, tool, to_agent_name=None, body=None):
+        if tool == "send_message":
+            message = {"from": {"team": "shop", "name": self._name}, "to": {"name": to_agent_name}}
+            self._connection.request(
+                "POST", "/api/send", json.dumps(message | {"body": body}).encode()
+            )
+        else:
+            self._connection.request("GET", f"/api/inbox?team=shop&name={self._name}")
+        return json.loads(self._connection.response())
+
+
+class OverCli:
+    def __init__(self, node, name):
+        self._node, self._who = node, ("--as", name, "--team", "shop")
+        self.call("get_inbox")
+
+    def call(self, tool, **arguments):
+        return self._node.run("call", tool, "-", *self._who, stdin=json.dumps(arguments))
+
+
+def doors(node):
+    return {
+        "stdio": node.agent("stdio"),
+        "http": over_http(node, "http"),
+        "rest": OverRest(node, "rest"),
+        "cli": OverCli(node, "cli"),
+    }
+
+
+def send_and_read(client, name, body):
+    client.call("send_message", to_agent_name=name, body=body)
+    (message,) = client.call("get_inbox")["messages"]
+    while offset := message.get("next_offset"):
+        (message,) = client.call("get_inbox", message_id=message["id"], offset=offset)["messages"]
+
+
+def by_body(clients):
+    for size in BODIES:
+        body = ("é" + "x" * 18) * (size // 20)
+        yield [f"{size:,} bytes"] + [
+            f"{median_ms(lambda: send_and_read(client, name, body), 7 if name == 'cli' else 40):.2f}"  # noqa: B023
+            for name, client in clients.items()
+        ]
+
+
+def mail_calls(client, name):
+    """Each other mail tool, as a call that can be repeated."""
+    sent = client.call("send_message", to_agent_name=name, body="x" * 200)
+    about = {"message_id": sent["message_id"]}
+    return {
+        "register_agent": {"name": name, "team": "shop"},
+        "list_agents": {},
+        "send_message_by_id": {"to_agent_id": sent["recipients"][0], "body": "x" * 200},
+        "broadcast": {"body": "x" * 200},
+        "broadcast_to_role": {"to_role": "default", "body": "x" * 200},
+        "get_delivery_status": about,
+        "acknowledge_message": about,
+        "withdraw_message": about,
+    }
+
+
+def by_tool(clients):
+    rows = {}
+    for name in ("stdio", "http", "cli"):
+        client = clients[name]
+        for tool, arguments in mail_calls(client, name).items():
+            took = median_ms(lambda: client.call(tool, **arguments), 7 if name == "cli" else 60)  # noqa: B023
+            rows.setdefault(tool, [f"`{tool}`"]).append(f"{took:.2f}")
+    return list(rows.values())
+
+
+def by_agents(near, far):
+    for count in AGENTS:
+        team = f"of{count}"
+        alice = near.agent("alice", team)
+        for number in range(count):
+            far.call("get_inbox", who=f"agent{number}", team=team)
+        eventually(lambda: len(near.call("list_agents", team=team)["agents"]) > count)  # noqa: B023
+        yield [count] + [
+            f"{median_ms(lambda: alice.call(tool, **arguments), 30):.2f}"  # noqa: B023
+            for tool, arguments in (
+                ("send_message", {"to_agent_name": "agent0:far", "body": "x" * 200}),
+                ("broadcast", {"body": "x" * 200}),
+                ("list_agents", {}),
+            )
+        ]
+
+
+def by_command(node):
+    for words in (
+        "status",
+        "agents",
+        "teams",
+        "inbox",
+        "log",
+        "peer list",
+        "tasks",
+        "leases",
+        "jobs",
+        "grants",
+    ):
+        yield [
+            f"`mesh {words}`",
+            f"{median_ms(lambda: node.shell(*words.split()).check_returncode(), 7):.0f}",
+        ]
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, Nodes(folder) as nodes:
+        near, far = nodes.mesh("near", "far")
+        clients = doors(near)
+        show("Send, then read it whole, median ms", ["Body", *clients], list(by_body(clients)))
+        show("The other mail tools, median ms", ["Tool", "stdio", "http", "cli"], by_tool(clients))
+        show("Commands, printed for a person, median ms", ["Command", "ms"], list(by_command(near)))
+        headings = ["Agents on the other device", "`send_message`", "`broadcast`", "`list_agents`"]
+        show("Over stdio, median ms", headings, list(by_agents(near, far)))
+
+
+if __name__ == "__main__":
+    main()
