@@ -31,7 +31,7 @@ def main():
     )
     parser.add_argument("suites", nargs="*", metavar="SUITE")
     parser.add_argument(
-        "--xats", metavar="URL", help="/mcp of a fresh cross-agent-teams-mcp daemon"
+        "--xats", metavar="URL", help="a fresh cross-agent-teams-mcp daemon"
     )
     args = parser.parse_args()
     if unknown := set(args.suites) - set(SUITES):

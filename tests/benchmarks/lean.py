@@ -76,7 +76,7 @@ def over_http(node, name, team="shop"):
 
 
 def flood(senders, count, **message):
-    """Send `count` messages, each sender having one in flight. Returns each sender's last result."""
+    """Send `count` messages, one in flight for each sender. Returns the last result of each."""
     flying = [sender.begin("send_message", **message) for sender in senders]
     for _ in range(count // len(senders) - 1):
         for number, sender in enumerate(senders):

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from functools import partial
 
 from mcp_node.limits import MAX_BODY_BYTES
 from tests.benchmarks.lean import Connection, over_http
@@ -10,6 +11,7 @@ from tests.support.nodes import Nodes, eventually
 
 BODIES = (20, 2_000, 20_000, MAX_BODY_BYTES)
 AGENTS = (1, 20, 200)
+COMMANDS = "status,agents,teams,inbox,log,peer list,tasks,leases,jobs,grants".split(",")
 
 
 class OverRest:
@@ -54,13 +56,15 @@ def send_and_read(client, name, body):
         (message,) = client.call("get_inbox", message_id=message["id"], offset=offset)["messages"]
 
 
+def cell(action, door="stdio"):
+    return f"{median_ms(action, 7 if door == 'cli' else 40):.2f}"
+
+
 def by_body(clients):
     for size in BODIES:
         body = ("é" + "x" * 18) * (size // 20)
-        yield [f"{size:,} bytes"] + [
-            f"{median_ms(lambda: send_and_read(client, name, body), 7 if name == 'cli' else 40):.2f}"  # noqa: B023
-            for name, client in clients.items()
-        ]
+        times = [cell(partial(send_and_read, clients[door], door, body), door) for door in clients]
+        yield [f"{size:,} bytes", *times]
 
 
 def mail_calls(client, name):
@@ -81,48 +85,29 @@ def mail_calls(client, name):
 
 def by_tool(clients):
     rows = {}
-    for name in ("stdio", "http", "cli"):
-        client = clients[name]
-        for tool, arguments in mail_calls(client, name).items():
-            took = median_ms(lambda: client.call(tool, **arguments), 7 if name == "cli" else 60)  # noqa: B023
-            rows.setdefault(tool, [f"`{tool}`"]).append(f"{took:.2f}")
+    for door in ("stdio", "http", "cli"):
+        for tool, arguments in mail_calls(clients[door], door).items():
+            call = partial(clients[door].call, tool, **arguments)
+            rows.setdefault(tool, [f"`{tool}`"]).append(cell(call, door))
     return list(rows.values())
 
 
-def by_agents(near, far):
-    for count in AGENTS:
-        team = f"of{count}"
-        alice = near.agent("alice", team)
-        for number in range(count):
-            far.call("get_inbox", who=f"agent{number}", team=team)
-        eventually(lambda: len(near.call("list_agents", team=team)["agents"]) > count)  # noqa: B023
-        yield [count] + [
-            f"{median_ms(lambda: alice.call(tool, **arguments), 30):.2f}"  # noqa: B023
-            for tool, arguments in (
-                ("send_message", {"to_agent_name": "agent0:far", "body": "x" * 200}),
-                ("broadcast", {"body": "x" * 200}),
-                ("list_agents", {}),
-            )
-        ]
+def with_agents(count, near, far):
+    team = f"of{count}"
+    alice = near.agent("alice", team)
+    for number in range(count):
+        far.call("get_inbox", who=f"agent{number}", team=team)
+    eventually(lambda: len(near.call("list_agents", team=team)["agents"]) > count)
+    return [
+        count,
+        cell(partial(alice.call, "send_message", to_agent_name="agent0:far", body="x" * 200)),
+        cell(partial(alice.call, "broadcast", body="x" * 200)),
+        cell(partial(alice.call, "list_agents")),
+    ]
 
 
-def by_command(node):
-    for words in (
-        "status",
-        "agents",
-        "teams",
-        "inbox",
-        "log",
-        "peer list",
-        "tasks",
-        "leases",
-        "jobs",
-        "grants",
-    ):
-        yield [
-            f"`mesh {words}`",
-            f"{median_ms(lambda: node.shell(*words.split()).check_returncode(), 7):.0f}",
-        ]
+def command(node, words):
+    return [f"`mesh {words}`", cell(lambda: node.shell(*words.split()).check_returncode(), "cli")]
 
 
 def main():
@@ -131,9 +116,13 @@ def main():
         clients = doors(near)
         show("Send, then read it whole, median ms", ["Body", *clients], list(by_body(clients)))
         show("The other mail tools, median ms", ["Tool", "stdio", "http", "cli"], by_tool(clients))
-        show("Commands, printed for a person, median ms", ["Command", "ms"], list(by_command(near)))
+        show(
+            "Commands, printed for a person, median ms",
+            ["Command", "ms"],
+            [command(near, words) for words in COMMANDS],
+        )
         headings = ["Agents on the other device", "`send_message`", "`broadcast`", "`list_agents`"]
-        show("Over stdio, median ms", headings, list(by_agents(near, far)))
+        show("Over stdio, median ms", headings, [with_agents(count, near, far) for count in AGENTS])
 
 
 if __name__ == "__main__":
