@@ -56,21 +56,23 @@ def page_of_messages(
         if isinstance(item, Skip):
             unsettled[item.value] += 1
             continue
-        text = mask(item.text)[:characters] if len(page.messages) < limit else None
-        characters = None
-        if text is None or (page.messages and weight(text) > room):
+        full = len(page.messages) == limit
+        text = "" if full else mask(item.text)[:characters]
+        size = weight(text)
+        if full or (page.messages and size > room):
             page.before = str(Cursor(oldest))
             unsettled.clear()
             break
         if unsettled:
             skipped += unsettled
             unsettled.clear()
-        fitting = _longest(text, room, from_end=True)
-        page.messages.append(Message(item.role, fitting))
-        if len(fitting) < len(text):
-            page.before = str(Cursor(end, len(text) - len(fitting)))
+        if size > room:
+            part = _longest(text, room, from_end=True)
+            page.messages.append(Message(item.role, part))
+            page.before = str(Cursor(end, len(text) - len(part)))
             break
-        room, oldest = room - weight(text), start
+        page.messages.append(Message(item.role, text))
+        room, oldest, characters = room - size, start, None
     page.messages.reverse()
     page.skipped = dict(skipped + unsettled)
     return page

@@ -9,7 +9,7 @@ import psutil
 
 from mcp_node.hosts.transcripts import Heading, Skip, Stored, Turn, said
 from mcp_node.hosts.transcripts.files import Listed, parse, side_file
-from mcp_node.hosts.transcripts.jsonl import JsonLines, Record, block_texts
+from mcp_node.hosts.transcripts.jsonl import JsonLines, Malformed, Record, block_texts
 from mcp_node.hosts.transcripts.lines import BLOCK_BYTES, last_bytes
 
 # The beginnings of record types that hold nothing said. Several repeat prompts, so none is read.
@@ -80,22 +80,23 @@ class ClaudeCodeTranscripts(JsonLines):
         return [prompt]
 
 
-def _reply(record: Record) -> Turn | Skip | None:
-    match record.get("message"):
-        case {"model": "<synthetic>"}:  # an error that the program shows as a reply
-            return None
-        case {"content": list(content) | str(content)}:
-            return said("assistant", block_texts(content))
-    return Skip.BROKEN
+def _reply(record: Record) -> Turn | None:
+    message = _message(record)
+    if message.get("model") == "<synthetic>":  # an error that the program shows as a reply
+        return None
+    return said("assistant", block_texts(message.get("content")))
 
 
-def _prompt(record: Record) -> Turn | Skip | None:
+def _prompt(record: Record) -> Turn | None:
     if record.get("isCompactSummary") or "toolUseResult" in record or not _by_a_person(record):
         return None
-    match record.get("message"):
-        case {"content": list(content) | str(content)}:
-            return _typed(content)
-    return Skip.BROKEN
+    return _typed(_message(record).get("content"))
+
+
+def _message(record: Record) -> Record:
+    if not isinstance(message := record.get("message"), dict):
+        raise Malformed
+    return message
 
 
 def _prompt_typed_mid_turn(attachment: object) -> Turn | None:
@@ -112,8 +113,8 @@ def _by_a_person(record: dict[Any, object]) -> bool:
 
 
 def _typed(content: object) -> Turn | None:
-    texts = (REMINDERS.sub("", text) for text in block_texts(content))
-    return said("user", (text for text in texts if not INJECTED.match(text)))
+    texts = [REMINDERS.sub("", text) for text in block_texts(content)]
+    return said("user", [text for text in texts if not INJECTED.match(text)]) if texts else None
 
 
 def _given_title(stored: Stored) -> str:

@@ -106,7 +106,7 @@ class Transcripts(ABC):
 
 def said(role: Role, parts: Iterable[str]) -> Turn | None:
     """The turn that these pieces of text make, or None if nobody said anything in them."""
-    text = "\n\n".join(part for part in parts if part.strip())
+    text = "\n\n".join(filter(str.strip, parts))
     # Some hosts store our wakes as if their user had typed them.
     if not text or (role == "user" and text.startswith(PREFIX)):
         return None

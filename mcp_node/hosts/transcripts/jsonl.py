@@ -14,6 +14,10 @@ Record = dict[str, Any]
 
 # How far into a file to look for its folder and its first request.
 HEAD_LINES = 500
+PLACEHOLDERS = {
+    **dict.fromkeys(("image", "local_image", "image_url"), "[image]"),
+    **dict.fromkeys(("document", "video_url", "audio_url"), "[file]"),
+}
 
 
 class Malformed(Exception):
@@ -104,17 +108,19 @@ def record_of(line: bytes | None) -> Record | Skip | None:
     return Skip.BROKEN if line.endswith(b"\n") else Skip.UNFINISHED
 
 
-def block_texts(content: object) -> Iterator[str]:
+def block_texts(content: object) -> list[str]:
     """The text in a message of typed blocks, with a placeholder for each attachment."""
-    for block in content if isinstance(content, list) else [content]:
-        match block:
-            case str(text) | {"type": "text" | "Text", "text": str(text)}:
-                yield text
-            case {"type": "image" | "local_image" | "image_url"}:
-                yield "[image]"
-            case {"type": "document" | "video_url" | "audio_url"}:
-                yield "[file]"
-            case {"type": str(kind)} if kind.lower() != "text":
-                pass  # a tool's call or result, or the model's thinking
-            case _:
-                raise Malformed
+    if isinstance(content, str):
+        return [content]
+    if not isinstance(content, list):
+        raise Malformed
+    texts = []
+    for block in content:
+        kind = block.get("type") if isinstance(block, dict) else None
+        if kind in ("text", "Text") and isinstance(text := block.get("text"), str):
+            texts.append(text)
+        elif kind in ("text", "Text") or not isinstance(kind, str):
+            raise Malformed
+        elif kind in PLACEHOLDERS:
+            texts.append(PLACEHOLDERS[kind])
+    return texts

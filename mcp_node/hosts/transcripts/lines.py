@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import IO
 
 from mcp_node.hosts.transcripts.files import open_regular
@@ -41,7 +41,7 @@ def lines_forward(path: str) -> Iterator[Line]:
 
 def lines_backward(path: str, end: int | None = None) -> Iterator[Line]:
     """The lines in the first `end` bytes, last first."""
-    with _seekable(path) as file:
+    with _unpacked(path) if path.endswith(COMPRESSED_SUFFIX) else open_regular(path) as file:
         descriptor = file.fileno()
         size = os.fstat(descriptor).st_size
         end = size if end is None else min(end, size)
@@ -90,12 +90,8 @@ def _stream(path: str) -> Iterator[IO[bytes] | zstd.ZstdFile]:
 
 
 @contextmanager
-def _seekable(path: str) -> Iterator[IO[bytes]]:
-    with ExitStack() as stack:
-        if not path.endswith(COMPRESSED_SUFFIX):
-            yield stack.enter_context(open_regular(path))
-            return
-        copy = stack.enter_context(tempfile.TemporaryFile())
+def _unpacked(path: str) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as copy:
         with _stream(path) as unpacked:
             while block := unpacked.read(BLOCK_BYTES):
                 copy.write(block)
