@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mesh.device import Device
-
 from mcp_node.activity import Activity
 from mcp_node.agents.conversations import Conversations
 from mcp_node.agents.registry import Registry
@@ -18,6 +16,7 @@ from mcp_node.hooks import Hooks
 from mcp_node.mail.post import Post
 from mcp_node.operations import Operations
 from mcp_node.settings import Settings
+from mesh.device import Device
 from mesh.store import Store
 
 T = TypeVar("T")

@@ -1,7 +1,6 @@
 """The one place that wires a node together."""
 
 import importlib
-import importlib.util
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -46,8 +45,7 @@ async def running_node(home: Home, settings: Settings) -> AsyncIterator[Control]
         node.operations.add(node.activity)
         node.every(3600, node.operations.retries.prune)
         for name in FEATURES:
-            if (Path(__file__).parent / name / "feature.py").exists():
-                importlib.import_module(f"mcp_node.{name}.feature").attach(node)
+            importlib.import_module(f"mcp_node.{name}.feature").attach(node)
         settings.refuse_unknown_sections()
 
         port, chosen = settings.port("port")

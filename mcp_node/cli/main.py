@@ -15,27 +15,14 @@ from mcp_node.cli.output import say, style, warn
 from mesh.errors import MeshError
 
 # The modules of `mcp_node.cli.commands`, in the order of `mesh --help`.
-_GROUPS = (
-    "node",
-    "demo",
-    "membership",
-    "peers",
-    "keys",
-    "mail",
-    "work",
-    "context",
-    "grants",
-    "jobs",
-    "hosts",
-    "ui",
-)
+_GROUPS = "node demo membership peers keys mail work context grants jobs hosts ui".split()
 
 _ABOUT = "Coding agents on different devices, working as one team."
 _FIRST_STEPS = """\
 First steps:
-  mesh init NAME        found a mesh, then `mesh invite` a teammate
-  mesh join CODE        join one
-  mesh install          connect Claude Code, Codex, opencode and others
+  mesh init NAME --invite   found a mesh, and invite a teammate
+  mesh join CODE            join one
+  mesh install              connect Claude Code, Codex, opencode and others
 
 `mesh COMMAND --help` explains a command. Every command takes --json."""
 
@@ -63,19 +50,12 @@ def _run(words: list[str]) -> int:
 
         if (status := run_as_installed(words)) is not None:
             return status
-    try:
-        "".join(words).encode()
-    except UnicodeEncodeError:
-        raise UsageError("An argument is not UTF-8 text. Convert it first.") from None
-    while words and words[0] in ("--json", "--yes") and set(words) - {"--json", "--yes"}:
-        words = [*words[1:], words[0]]
+    words = _tidied(words)
     if words[:1] == ["--version"]:
         print(
             json.dumps({"version": __version__}) if "--json" in words else f"teammesh {__version__}"
         )
         return 0
-    if words[:1] == ["help"]:
-        words = [*words[1:], "--help"]
     found = _find(words)
     if found is None:
         return _explain(words)
@@ -93,6 +73,17 @@ def _run(words: list[str]) -> int:
         if note := result.get("note"):
             warn(note)
     return cli.exit_status
+
+
+def _tidied(words: list[str]) -> list[str]:
+    """With the command first, as people also write `mesh --json status` and `mesh help send`."""
+    try:
+        "".join(words).encode()
+    except UnicodeEncodeError:
+        raise UsageError("An argument is not UTF-8 text. Convert it first.") from None
+    while words and words[0] in ("--json", "--yes") and set(words) - {"--json", "--yes"}:
+        words = [*words[1:], words[0]]
+    return [*words[1:], "--help"] if words[:1] == ["help"] else words
 
 
 class _Parser(argparse.ArgumentParser):
@@ -114,9 +105,7 @@ def describe(parser: argparse.ArgumentParser, declared: Command) -> None:
 
 def groups() -> Iterator[ModuleType]:
     """Import the modules of commands, one at a time, so that a caller can stop early."""
-    folder = os.path.join(os.path.dirname(__file__), "commands")
-    present = sorted(name[:-3] for name in os.listdir(folder) if name[0] != "_")
-    for name in sorted(present, key=lambda name: (*_GROUPS, name).index(name)):
+    for name in _GROUPS:
         yield importlib.import_module(f"mcp_node.cli.commands.{name}")
 
 

@@ -4,6 +4,9 @@ from mcp_node.core import Core
 from mcp_node.serve.mcp import Toolbox
 from mcp_node.serve.tools import chosen_toolsets, instructions
 
+# Every tool set needs a registered agent, and sends it notices.
+_ALWAYS = ("register_agent", "get_inbox")
+
 
 class Toolboxes:
     def __init__(self, node: Core) -> None:
@@ -14,8 +17,7 @@ class Toolboxes:
         toolsets = chosen_toolsets(choice)
         if toolsets not in self._made:
             operations = self._node.operations
-            # Every other tool needs a registered agent, so no choice can leave that one out.
-            offered = [o for o in operations if o.toolset in toolsets or o.name == "register_agent"]
+            offered = [o for o in operations if o.toolset in toolsets or o.name in _ALWAYS]
             self._made[toolsets] = Toolbox(
                 operations, offered, instructions(toolsets), self._node.conversations.caller
             )
