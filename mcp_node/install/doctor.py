@@ -75,11 +75,13 @@ def _permissions(home: Home) -> Iterator[Finding]:
     if not root.exists():
         return
     exposed = []
-    for path in (root, *root.iterdir()):
-        found = path.lstat()
+    # The home's own mode shields all in it. The files of secrets are checked in case it is copied.
+    files = [path for path in root.iterdir() if path.is_file() and path.name != "config.toml"]
+    for path in (root, *files):
+        found = path.stat()
         if found.st_uid != os.getuid():
             exposed.append((path, "belongs to another user", f"sudo chown {os.getuid()}"))
-        elif found.st_mode & 0o077 and not path.is_symlink() and path.name != "config.toml":
+        elif found.st_mode & 0o077:
             exposed.append((path, "is open to other users", "chmod go="))
     for path, fault, command in exposed:
         yield Finding(
