@@ -43,7 +43,7 @@ class Keyring:
         self._tender.ring()
 
     def rotate(self) -> None:
-        self._save((*self._saved, (SealingKey.generate().secret, self._calendar.now())))
+        self._save((*self._saved, (SealingKey.generate().secret, self._local.now())))
         self.rotated.emit()
 
     def can_seal_to(self, key: bytes) -> bool:
@@ -76,7 +76,7 @@ class Keyring:
 
     def _tend(self) -> None:
         now = self._calendar.now()
-        if not self._saved or abs(now - self._saved[-1][1]) > micros(limits.ROTATE_S):
+        if not self._saved or abs(self._local.now() - self._saved[-1][1]) > micros(limits.ROTATE_S):
             self.rotate()
         # A key went out of use when the next was made.
         needed = self._saved

@@ -86,7 +86,8 @@ class Outbox:
         self._sequence = max(self._sequence + 1, self._local.now())
         identifier = f"{self._sequence:0{_SEQUENCE_DIGITS}x}{self._local.random.randbytes(9).hex()}"
         ttl_s = min(max(ttl_s, 0), limits.MAX_TTL_S)
-        expires = self._calendar.now() + micros(ttl_s)
+        # By the clock itself: after days switched off, the calendar lags until a peer is met.
+        expires = self._local.now() + micros(ttl_s)
         row = self._storage.execute(
             "INSERT INTO outbox (recipient, id, topic, lane, expires, payload)"
             " VALUES (?, ?, ?, ?, ?, ?)",

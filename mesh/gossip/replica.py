@@ -75,7 +75,9 @@ class Replica:
     ) -> None:
         body, now = signed.body, self._calendar.now()
         # A lifetime runs from arrival, so skew cannot cut it short, but not from days later.
-        due = min(min(now, body.signed_at + SKEW) + body.ttl, NEVER) if body.ttl else None
+        # Arrival is by the wall clock: the calendar may yet catch up with it.
+        began = min(self._local.now(), body.signed_at + SKEW)
+        due = min(began + body.ttl, NEVER) if body.ttl else None
         live = body.value is not None and (due is None or due > now)
         with self._local.storage.transaction():
             if old:

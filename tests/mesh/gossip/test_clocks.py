@@ -92,3 +92,33 @@ def test_a_slot_still_advances_after_the_clock_is_set_back(world):
     world.run(1)
     assert values(b) == {"brief": b"later"}
     assert [(incoming.payload, incoming.late) for incoming in b.inbox][1] == (b"later", False)
+
+
+def test_mail_sent_just_after_a_weekend_off_has_its_whole_life(world):
+    a, _, c = world.devices
+    world.run(60)
+    for device in world.devices:
+        device.stop()
+        device.skew_s = 3 * limits.DAY_S
+    a.boot()
+    sent = send(a, c, ttl_s=limits.DAY_S)
+    world.devices[1].boot()
+    world.run(HOUR)
+
+    c.boot()
+    world.run(10)
+    assert (states(a, sent), got(c)) == (["carried", "delivered"], [b"hello"])
+
+
+def test_a_slot_written_before_any_peer_confirms_the_date_keeps_its_whole_life(world):
+    a, b, _ = world.devices
+    world.run(60)
+    a.stop()
+    for device in world.devices:
+        device.skew_s = 3 * limits.DAY_S
+    a.boot()
+
+    a.engine.slots.publish("plan", b"", ttl_s=HOUR)
+
+    world.run(200)
+    assert values(a) == values(b) == {"plan": b""}

@@ -1,6 +1,5 @@
 """Transactions, and a database file on a disk that fills, rots or comes from the future."""
 
-import asyncio
 import resource
 import sqlite3
 from contextlib import closing, contextmanager, suppress
@@ -178,19 +177,27 @@ async def test_damage_that_is_met_while_running_is_set_aside_at_the_next_start(p
     await store.close()
 
 
-@pytest.mark.parametrize("yielding", [True, False])
-async def test_the_log_stays_bounded_under_unbroken_writes(path, monkeypatch, yielding):
-    bound = 1 << 20
-    monkeypatch.setattr(store_module, "WAL_BYTES", bound)
-    store = await Store.open(path)
-    store.migrate("things", SCHEMA)
-    largest = 0
+@pytest.fixture
+def small_log(path, monkeypatch):
+    """Lowers the bound on the write-ahead log to 1 MB, and tells its size in MB."""
+    monkeypatch.setattr(store_module, "WAL_BYTES", 1 << 20)
+    return lambda: path.with_name("mesh.db-wal").stat().st_size / (1 << 20)
 
+
+async def test_the_log_is_emptied_in_the_background(small_log, store, path):
+    add(store, bytes(2_000_000))
+    assert small_log() > 1
+
+    def shrunk():
+        # The log starts over at the first write after it was copied.
+        if path.stat().st_size > 2_000_000:
+            add(store, "more")
+        return small_log() <= 1
+
+    await until(shrunk)
+
+
+async def test_the_log_stays_bounded_when_writes_leave_no_time_for_that(small_log, store):
     for _ in range(300):
         add(store, bytes(100_000))
-        largest = max(largest, path.with_name("mesh.db-wal").stat().st_size)
-        if yielding:
-            await asyncio.sleep(0)
-
-    assert largest < 10 * bound
-    await store.close()
+        assert small_log() < 5
