@@ -23,6 +23,8 @@ from mesh.names import fold
 from mesh.store import Row, Store
 
 _SLICE_S = 0.01
+# On a busy machine the loop and the search share one processor, and mail must get most of it.
+_REST_FACTOR = 4
 _SLICE_SIZES = (16, 16_384)
 # One call searches for this long, and then says where the next should go on.
 _SEARCH_S = 0.25
@@ -122,12 +124,12 @@ class History:
         floor, high = max(oldest, args.after + 1), min(args.before or newest + 1, newest + 1)
         size, deadline = _SLICE_SIZES[0], time.monotonic() + _SEARCH_S
         found: list[int] = []
-        while high > floor and len(found) < args.limit and (began := time.monotonic()) < deadline:
+        while high > floor and len(found) < args.limit and time.monotonic() < deadline:
             low, room = max(floor, high - size), args.limit - len(found)
-            rows = await self._store.read(sql, values | {"low": low, "high": high, "room": room})
+            rows, taken_s = await self._read(sql, values | {"low": low, "high": high, "room": room})
             found += [row["event_id"] for row in rows]
             high = rows[-1]["event_id"] if len(rows) == room else low
-            size = size * 2 if time.monotonic() - began < _SLICE_S else size // 2
+            size = size * 2 if taken_s < _SLICE_S else size // 2
             size = max(_SLICE_SIZES[0], min(size, _SLICE_SIZES[1]))
         return Found(event_ids=found, newest=newest, next_before=high if high > floor else None)
 
@@ -141,6 +143,15 @@ class History:
                 traces.append(self._reading.trace(copies, room))
             await asyncio.sleep(0)  # mail goes first
         return Shown(messages=traces)
+
+    async def _read(self, sql: str, values: dict[str, Any]) -> tuple[list[Row], float]:
+        """One slice, and how long it took. It then gives way, if the node has had other work."""
+        began, changes = time.monotonic(), self._store.connection.total_changes
+        rows = await self._store.read(sql, values)
+        taken_s = time.monotonic() - began
+        if self._store.connection.total_changes != changes:
+            await asyncio.sleep(taken_s * _REST_FACTOR)
+        return rows, taken_s
 
     def _copies(self, event_id: int) -> list[Row]:
         newest = self._post.mailboxes.newest(before_event_id=event_id + 1)

@@ -6,6 +6,9 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
+
+import psutil
 
 from tests.support.nodes import Nodes
 
@@ -43,6 +46,12 @@ def search_all(node, query):
         pass
 
 
+def processor_s(node):
+    """What the node has used so far: in all, and on its loop, which is its first thread."""
+    used = [t.user_time + t.system_time for t in psutil.Process(node.status()["pid"]).threads()]
+    return sum(used), used[0]
+
+
 def sends(agent, going_on):
     """The times of sends, a millisecond apart, as p50 / p99 / worst."""
     times = []
@@ -65,16 +74,20 @@ def main():
             "show_messages": {"event_ids": newest},
             "read_log": {"limit": 8},
         }.items():
-            times = [timed_ms(lambda: node.call(name, **arguments)) for _ in range(15)]  # noqa: B023
+            times = [timed_ms(partial(node.call, name, **arguments)) for _ in range(15)]
             print(f"{name}: {statistics.median(times):.1f} ms")
+
+        for query in ("absent", "отсутствует"):
+            before = processor_s(node)
+            wall_s = timed_ms(partial(search_all, node, query)) / 1000
+            whole, loop = (now - then for now, then in zip(processor_s(node), before, strict=True))
+            print(f"all for {query}: {wall_s:.1f} s; CPU {whole:.2f} s, the loop's {loop:.2f} s")
 
         agent = node.agent("sender")
         print("send, p50 / p99 / worst:", sends(agent, lambda count: count < 1000))
-        for query in ("absent", "отсутствует"):
-            with ThreadPoolExecutor() as pool:
-                search = pool.submit(timed_ms, lambda query=query: search_all(node, query))
-                during = sends(agent, lambda _, search=search: not search.done())
-            print(f"search of all for {query}: {search.result() / 1000:.1f} s; send: {during}")
+        with ThreadPoolExecutor() as pool:
+            search = pool.submit(search_all, node, "absent")
+            print("the same during a search:", sends(agent, lambda _: not search.done()))
 
 
 if __name__ == "__main__":
