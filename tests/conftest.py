@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import programs  # noqa: E402
-from tests.support.nodes import Nodes  # noqa: E402
+from tests.support.forked import ForkServer  # noqa: E402
+from tests.support.nodes import Node, Nodes  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -40,6 +41,13 @@ def pytest_runtest_setup(item):
         missing.append(absent)
     if missing:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_nodes():
+    Node.fork_server = ForkServer()
+    yield
+    Node.fork_server.close()
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from tests.support.clients import HttpClient, StdioClient, rest
 
 MESH = str(Path(sys.executable).parent / "mesh")
 TEAM = "shop"
+_READ_AT_START = ("PYTHON", "LD_", "DYLD_", "TZ", "LC_")
 
 
 def eventually(check, timeout_s=60, every_s=0.05):
@@ -45,6 +46,9 @@ class Node:
 
     Its environment is built from nothing: `env` adds variables, and None removes one.
     """
+
+    fork_server = None
+    """Set under pytest. Benchmarks start each node as a user does."""
 
     def __init__(self, folder, name, *, prefix=(), env=None):
         self.name = name
@@ -145,6 +149,13 @@ class Node:
         eventually(lambda: set(addresses) <= set(self.addresses()))
 
     def up(self, *flags):
+        # These act on a new interpreter.
+        special = flags or self.prefix or any(k.startswith(_READ_AT_START) for k in self.env)
+        if self.fork_server and not special:
+            self.fork_server.start(self.env)
+            with suppress(MeshError):
+                self.status()
+                return self
         self.run("up", *flags)
         return self
 
@@ -201,11 +212,11 @@ class Nodes:
         first, *others = nodes = [self.add(name, **options) for name in names]
         with ThreadPoolExecutor() as pool:
             list(pool.map(Node.up, nodes))
-        first.recovery_phrase = first.run("init", "team", "--yes")["recovery_phrase"]
+        first.recovery_phrase = first.call("found_mesh", name="team")["recovery_phrase"]
         if others:
-            code = first.run("invite", "--uses", len(others))["code"]
+            code = first.call("create_invite", uses=len(others))["code"]
         for node in others:
-            node.run("join", code, "--address", first.address, "--yes")
+            node.call("join_with_code", code=code, addresses=[first.address])
         eventually(lambda: all(node.status()["peers_online"] == len(others) for node in nodes))
         return nodes
 
