@@ -50,8 +50,12 @@ def show_founded(mesh: Json) -> None:
         say("   ", style(" ".join(words[start : start + 8]), "bold"))
     say(
         "\nKeep it off this device, such as in a password manager. Whoever has it controls the "
-        "mesh,\nand without it a lost or stolen admin cannot be replaced.\n\nNext: `mesh invite`."
+        "mesh,\nand without it a lost or stolen admin cannot be replaced.\n"
     )
+    if "code" in mesh:
+        show_invites(mesh["invite"])
+    else:
+        say("Next: `mesh invite`.")
 
 
 @command(
@@ -59,11 +63,20 @@ def show_founded(mesh: Json) -> None:
     "Found a mesh, with this device as its admin",
     arg("name", help="what to call the mesh"),
     DEVICE,
-    example="mesh init acme",
+    arg("--invite", action="store_true", help="also make an invite, as `mesh invite` does"),
+    example="mesh init acme --invite",
     show=show_founded,
 )
 def init(cli: Cli, args: Namespace) -> Json:
-    return cli.call("found_mesh", name=args.name, device=args.device)
+    founded = cli.call("found_mesh", name=args.name, device=args.device)
+    if not args.invite:
+        return founded
+    try:
+        issued = cli.call("create_invite")
+    except MeshError as error:  # the recovery phrase must be shown whatever happens
+        note = f"{founded.get('note', '')} No invite was made. {error.message}"
+        return founded | {"note": note.strip()}
+    return founded | {"code": issued["code"], "invite": issued}
 
 
 def show_invites(result: Json) -> None:
