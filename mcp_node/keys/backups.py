@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import StringConstraints
 
 from mcp_node.agents.caller import Caller
+from mcp_node.agents.teams import Teams
 from mcp_node.grants import GRANTS_FILE
 from mcp_node.keys.consent import Irreversible
 from mcp_node.operations import Args, Result, operation
@@ -15,6 +16,7 @@ from mesh.membership import (
     Backup,
     name_of,
 )
+from mesh.names import fold
 
 _SHORT_PASSPHRASE = 12
 
@@ -36,7 +38,8 @@ class BackupContent(Result):
 
 
 class Backups:
-    def __init__(self, device: Device, home: Path) -> None:
+    def __init__(self, device: Device, teams: Teams, home: Path) -> None:
+        self._teams = teams
         self._home = home
         self._membership = device.membership
 
@@ -47,7 +50,8 @@ class Backups:
             caller.notes.append(
                 "That passphrase is short, and it guards this device's key. Prefer several words."
             )
-        backup = self._membership.back_up()
+        local = [name for name in self._teams.names() if not self._teams.is_shared(name)]
+        backup = self._membership.back_up(local)
         await asyncio.to_thread(backup.write, args.path, args.passphrase)
         return _content(args.path, backup)
 
@@ -63,6 +67,10 @@ class Backups:
             "The device that made the backup must not run any more.",
         )
         (self._home / GRANTS_FILE).unlink(missing_ok=True)
+        known = set(map(fold, self._teams.names()))
+        for team in backup.kept_local:
+            if fold(team) not in known:
+                self._teams.set_shared(team, False)
         self._membership.restore(backup)
         return content
 

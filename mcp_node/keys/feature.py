@@ -22,7 +22,7 @@ def attach(node: Core) -> None:
         Peers(device),
         Revoking(device),
         OwnKey(device),
-        Backups(device, node.home),
+        Backups(device, node.teams, node.home),
     ):
         node.operations.add(feature)
     node.status.append(admitting.status_fields)

@@ -10,6 +10,7 @@ from mcp_node.core import Problem
 from mcp_node.keys.joining import split_invite
 from mesh.device import Device
 from mesh.errors import MeshError
+from mesh.names import fold
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,9 @@ class UnattendedJoin:
         self._background = background
         self._invite = invite
         self._tried = asyncio.Event()
-        self._earlier_teams = set(teams.names())
+        # Teams from before, and any whose scope the user chooses meanwhile, stay as they are.
+        self._settled = set(map(fold, teams.names()))
+        teams.sharing_changed.connect(lambda team: self._settled.add(fold(team)))
         self._problem = ("joining", "Joining with MESH_INVITE.")
 
     def problems(self) -> list[Problem]:
@@ -57,5 +60,6 @@ class UnattendedJoin:
         code, addresses = split_invite(self._invite)
         await self._device.membership.join(code, self._device.name, addresses)
         # An agent that started this node to work in the mesh may have registered before the join.
-        for team in set(self._teams.names()) - self._earlier_teams:
-            self._teams.set_shared(team, True)
+        for team in self._teams.names():
+            if fold(team) not in self._settled:
+                self._teams.set_shared(team, True)

@@ -5,6 +5,8 @@ The file is one line that names the format, then what `crypto.phrases.lock` make
 
 from pathlib import Path
 
+from pydantic import Field
+
 from mesh.crypto import PublicKey, SigningKey
 from mesh.crypto.phrases import lock, unlock
 from mesh.errors import MeshError
@@ -22,6 +24,8 @@ class Backup(files.Stored):
     identity: Identity
     roster: StoredRoster | None
     addresses: dict[str, list[str]]
+    kept_local: list[str] = Field(default_factory=list)
+    """The names of what the layers above hide from the mesh. A new disk must hide them too."""
 
     @property
     def key(self) -> PublicKey:

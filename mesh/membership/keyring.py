@@ -18,7 +18,6 @@ from mesh.membership import files
 from mesh.membership.limits import NEXT_KEYS_KEPT
 from mesh.membership.lookup import explain_exit, name_of
 from mesh.roster import DeviceId, Kind, Member, Roster, Statement
-from mesh.roster.statements import Line
 from mesh.signals import Signal
 
 logger = logging.getLogger(__name__)
@@ -31,6 +30,7 @@ class Identity(files.Stored):
     mesh: KeyBytes | None = None
     next_seeds: tuple[KeyBytes, ...] = ()  # replacements that an admin may yet approve
     has_joined: bool = False
+    first_key: KeyBytes | None = None  # once replaced; it is the id even if the roster is lost
 
 
 class StoredRoster(files.Stored):
@@ -95,17 +95,10 @@ class Keyring:
         return self.roster.members.get(self.key) if self.roster else None
 
     @property
-    def line(self) -> Line:
-        """The keys that this one replaced."""
-        admission = self.roster.admission(self.key) if self.roster else None
-        return admission.line if admission else ()
-
-    @property
     def id(self) -> DeviceId:
         if me := self.me:
             return me.id
-        line = self.line
-        return DeviceId((line[0].key if line else self.key).text)
+        return DeviceId(PublicKey(self.identity.first_key or self.key).text)
 
     @property
     def name(self) -> str | None:
@@ -177,7 +170,9 @@ class Keyring:
         old = SigningKey(self.identity.seed)
         leave = Statement.sign(old, roster.mesh, Kind.LEAVE, old.public, now=time.time())
         files.save(self._roster_path, StoredRoster.of(roster.merged([leave.raw])))
-        self._save_identity(self.identity.model_copy(update={"seed": seed, "next_seeds": ()}))
+        first = self.identity.first_key or old.public
+        changes = {"seed": seed, "next_seeds": (), "first_key": first}
+        self._save_identity(self.identity.model_copy(update=changes))
         return True
 
     def _save_identity(self, identity: Identity) -> None:

@@ -163,12 +163,13 @@ class Membership:
         mesh, contacts = await self.joiner.find(root.public.text, addresses)
         await self._accept(await self.joiner.by_appointment(mesh, contacts, appointment))
 
-    def back_up(self) -> Backup:
+    def back_up(self, kept_local: list[str]) -> Backup:
         keys = [member.key for member in self.roster.members.values()] if self.roster else []
         return Backup(
             identity=self.keyring.identity.model_copy(update={"next_seeds": ()}),
             roster=StoredRoster.of(self.roster) if self.roster else None,
             addresses={key: [str(each) for each in self.network.known(key)] for key in keys},
+            kept_local=kept_local,
         )
 
     def restore(self, backup: Backup) -> None:
@@ -195,6 +196,12 @@ class Membership:
     async def _enter(self, roster: Roster) -> None:
         async with self._entering:
             self.check_in_no_mesh()
+            if self.keyring.identity.mesh not in (None, roster.mesh):
+                raise MeshError(
+                    "already_in_mesh",
+                    "This device's key is in another mesh, whose list of members is lost here. "
+                    "`mesh status` says how to get it back. Or run `mesh leave` first.",
+                )
             # The network starts first, so that a failure leaves no mesh whose phrase nobody saw.
             try:
                 await self.network.start(roster.mesh.text)

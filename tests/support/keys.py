@@ -26,6 +26,11 @@ def problems(node):
     return {each["code"]: each["message"] for each in node.status()["problems"]}
 
 
+def scopes(node):
+    """Each team's name in lower case, and whether it is shared."""
+    return {team["name"].lower(): team["shared"] for team in node.call("summarise_teams")["teams"]}
+
+
 def join(node, admin, *options):
     code = admin.call("create_invite")["code"]
     return node.run("join", code, "--address", admin.address, *options)

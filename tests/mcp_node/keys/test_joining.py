@@ -6,11 +6,11 @@ from tests.support.keys import (
     begin,
     exchange_mail,
     first_knock,
-    join,
     links,
     peers,
     problem,
     register,
+    scopes,
 )
 from tests.support.nodes import MESH, eventually
 
@@ -19,8 +19,8 @@ def test_founding_and_joining_leave_earlier_teams_local_and_say_so(nodes):
     a, b = nodes.start("a"), nodes.start("b")
     register(a, "alice")
     register(b, "bob")
-    founded = a.run("init", "Acme", "--device", "ada")
-    joined = join(b, a, "--device", "Béa")
+    founded = a.run("init", "Acme", "--device", "ada", "--invite")
+    joined = b.run("join", founded["code"], "--address", a.address, "--device", "Béa")
 
     assert joined["mesh"] == {"id": founded["id"], "name": "Acme"}
     assert (joined["device"], joined["admin"], joined["peers_online"]) == ("Béa", False, 1)
@@ -133,7 +133,10 @@ def test_mesh_invite_joins_unattended_once_its_issuer_is_on(nodes):
     b = nodes.start("b", env={"MESH_INVITE": invite})
     assert "MESH_INVITE" in problem(b, "unreachable")
     register(b, "worker")
+    b.call("register_agent", who="writer", team="diary", name="writer")
+    b.run("team", "local", "Diary")
     a.up().sees("worker:b")
+    assert scopes(b) == {"shop": True, "diary": False}
 
     b.run("leave", "--yes")
     eventually(lambda: peers(a) == {})
@@ -144,3 +147,9 @@ def test_no_tool_changes_keys_or_membership(nodes):
     (a,) = nodes.mesh("a")
     for operation in ("create_invite", "add_peer", "revoke_key", "leave_mesh", "write_backup"):
         assert a.refused("call", operation, "--as", "model")["error"] == "unknown_tool"
+
+
+def test_founding_with_an_invite_shows_the_phrase_and_the_line_to_join_with(node):
+    shown = node.shell("init", "acme", "--invite").stdout
+    assert shown.index("recovery phrase") < shown.index("    mesh join ")
+    assert "Next:" not in shown

@@ -15,6 +15,7 @@ from tests.support.keys import (
     peers,
     problem,
     register,
+    scopes,
     send,
 )
 from tests.support.nodes import eventually
@@ -64,6 +65,13 @@ def test_replacing_a_key_keeps_name_agents_and_mail_but_no_grants(nodes):
     assert a.run("grants")["grants"] == []
     assert "replaced" in problem(leaked.up("--peer-port", "0"), "revoked")
 
+    b.down()
+    (b.home / "roster.json").unlink()
+    assert b.up().refused("init", "another")["error"] == "already_in_mesh"
+    b.run("join", "--mesh", a.status()["mesh"]["id"], "--address", a.address)
+    assert register(b, "bob") == agent
+    exchange_mail(a, b)
+
 
 def test_an_admin_replaces_its_key_with_the_phrase_and_nobody_falls_out(nodes):
     a, b = nodes.mesh("a", "b")
@@ -92,6 +100,7 @@ def test_a_backup_restores_the_device_on_a_new_disk_without_grants_or_invites(no
     register(b, "bob")
     a.run("allow", "b", "read", "--team", "shop", "--yes")
     a.run("invite")
+    a.run("team", "local", "diary")
     file = a.user_home / "a.backup"
     notes = a.project / "notes.txt"
     notes.write_text("mine")
@@ -119,6 +128,7 @@ def test_a_backup_restores_the_device_on_a_new_disk_without_grants_or_invites(no
     links(a, "b")
     assert register(a, "alice") == agent
     assert eventually(lambda: bodies(a, "alice")) == ["while the disk was dead"]
+    assert scopes(a) == {"shop": True, "diary": False}
 
 
 def test_a_home_restored_from_an_old_copy_catches_up(nodes):
