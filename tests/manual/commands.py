@@ -62,6 +62,8 @@ def _until_unquoted(lexer):
 def _fault(words, whole):
     list(groups())
     words = [word for word in words if word not in ("--help", "--version", "--json")]
+    if words[:1] == ["help"]:
+        words, whole = words[1:], False
     command = COMMANDS.get(" ".join(words[:2])) or COMMANDS.get("".join(words[:1]))
     if command is None:
         named = " ".join(takewhile(lambda word: not _PLACEHOLDER.fullmatch(word), words))
