@@ -14,6 +14,6 @@ def attach(node: Core) -> None:
     terminals, budget, mutes = Terminals(node), Budget(node.store, settings), Mutes(node)
     waker = Waker(node, terminals, budget, mutes, settings.retry_after_s)
     node.operations.add(Gates(node, terminals, waker, budget, mutes))
-    node.operations.add(mutes)
+    node.operations.add(node.provide(mutes))
     node.operations.add(Surveyor(node))
     node.problems.append(waker.problems)

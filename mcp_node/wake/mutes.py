@@ -41,9 +41,12 @@ class Mutes:
             copy["event_id"]
             for copy in copies
             if muted and copy["from_agent_id"]
-            if muted
-            & {(copy["from_device"], name) for name in (fold(copy["from_name"]), _EVERYONE)}
+            if muted & _forms(copy["from_device"], copy["from_name"])
         ]
+
+    def silences(self, device: str, name: str) -> bool:
+        """Whether that agent is muted, so that a notice of what it did must wake nobody either."""
+        return not _forms(device, name).isdisjoint(self._muted())
 
     @operation()
     def mute(self, caller: Caller, args: Mute) -> Muted:
@@ -82,3 +85,7 @@ class Mutes:
             for device, name in senders
             if (device_name := self._node.agents.device_name(device))
         }
+
+
+def _forms(device: str, name: str) -> set[tuple[str, str]]:
+    return {(device, fold(name)), (device, _EVERYONE)}
