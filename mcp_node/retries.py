@@ -32,6 +32,8 @@ class Attempt(NamedTuple):
     key: str
     fingerprint: str
     chosen: bool = False
+    new: bool = False
+    """Known not to have been made before, so there is no result to look for."""
 
 
 class Retries:
@@ -40,6 +42,8 @@ class Retries:
         store.migrate("retries", _SCHEMA)
 
     def result_of(self, attempt: Attempt) -> dict[str, Any] | None:
+        if attempt.new:
+            return None
         row = self._store.one(
             "SELECT CASE WHEN fingerprint = ? THEN result END FROM retries WHERE key = ?",
             (attempt.fingerprint, attempt.key),

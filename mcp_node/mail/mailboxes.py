@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from sqlite3 import Cursor
 from typing import NamedTuple
 
 from mcp_node.agents.model import agent_id as id_of
@@ -17,6 +18,13 @@ _COPY = """
     to_team, subject, kind, reply_to, need_reply, urgent, wake, late, sent_at, lifetime_s,
     stored_at
 """
+# A message as its recipient gets it.
+_SHOWN = """
+    event_id, id, from_device, from_device_name, from_agent_id, from_name, from_team, from_role,
+    subject, kind, reply_to, need_reply, urgent, late, sent_at, body
+"""
+# What decides whether a message wakes its recipient.
+_FROM_WHOM = "event_id, from_agent_id, from_device, from_name, urgent"
 _UNREAD = """
     copies INDEXED BY copies_unread CROSS JOIN messages USING (event_id)
     WHERE agent_id = ? AND here AND status = 'delivered' AND expires_at > ?
@@ -105,7 +113,7 @@ class Mailboxes:
     def unread(self, agent_id: str, limit: int) -> list[Row]:
         """Oldest first."""
         return self._store.all(
-            f"SELECT {_COPY} FROM {_UNREAD} ORDER BY event_id LIMIT ?",
+            f"SELECT {_FROM_WHOM}, wake_status FROM {_UNREAD} ORDER BY event_id LIMIT ?",
             (agent_id, time.time(), limit),
         )
 
@@ -116,17 +124,23 @@ class Mailboxes:
             (agent_id, limit),
         )
 
-    def since(self, agent_id: str, event_id: int, limit: int) -> list[Row]:
-        """Read and unread alike, oldest first."""
-        return self._store.all(
+    def inbox(self, agent_id: str, since: int | None, limit: int) -> Cursor:
+        """Unread mail, or all mail after an event. Oldest first, and fetched as far as it is read."""
+        if since is None:
+            sql = f"SELECT {_SHOWN} FROM {_UNREAD} ORDER BY event_id LIMIT ?"
+            return self._store.execute(sql, (agent_id, time.time(), limit))
+        return self._store.execute(
             f"""
-            SELECT {_COPY} FROM copies INDEXED BY copies_here CROSS JOIN messages USING (event_id)
+            SELECT {_SHOWN} FROM copies INDEXED BY copies_here CROSS JOIN messages USING (event_id)
             WHERE agent_id = ? AND here AND event_id > ?
                 AND (status IN ('read', 'acknowledged') OR expires_at > ?)
             ORDER BY event_id LIMIT ?
             """,
-            (agent_id, event_id, time.time(), limit),
+            (agent_id, since, time.time(), limit),
         )
+
+    def shown(self, event_id: int) -> Cursor:
+        return self._store.execute(f"SELECT {_SHOWN} FROM messages WHERE event_id = ?", (event_id,))
 
     def last_event_id(self, agent_id: str) -> int:
         return self._number(
@@ -149,11 +163,10 @@ class Mailboxes:
         return self._copies(which.condition, *which.values)
 
     def unread_among(self, agent_id: str, event_ids: Iterable[int]) -> list[Row]:
-        """With only what says who sent each, and how urgently. Oldest first."""
+        """Oldest first."""
         which = held_by(agent_id, event_ids)
         return self._store.all(
-            "SELECT event_id, from_agent_id, from_device, from_name, urgent "
-            "FROM copies CROSS JOIN messages USING (event_id) "
+            f"SELECT {_FROM_WHOM} FROM copies CROSS JOIN messages USING (event_id) "
             f"WHERE {which.condition} AND +status = 'delivered' ORDER BY event_id",
             which.values,
         )

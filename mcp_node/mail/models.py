@@ -82,7 +82,7 @@ class Message(Result):
     urgent: bool
     late: bool
     """It arrived after a message that was sent later."""
-    sent_at: Time
+    sent_at: str
     body: str
     files: list[str] | None = Field(None, exclude_if=lambda files: files is None)
     """Where the files that came with it are saved."""

@@ -64,9 +64,8 @@ class Post:
     def send(
         self, sender: Agent, recipients: Sequence[Agent], draft: Draft, *, hold: bool = False
     ) -> Posted:
-        """Send one message to agents of one team. It commits with the caller's transaction.
+        """Send one message to agents of one team. Call it in a transaction.
 
-        A feature that has verified an agent of another device may send in its name, to agents here.
         With `hold`, copies for other devices stay queued until `release`.
         """
         letter = Letter(
@@ -89,16 +88,15 @@ class Post:
         for recipient in recipients:
             names[recipient.device].append(recipient.name)
         copies: list[NewCopy] = []
-        with self._store.transaction():
-            for device, there in names.items():
-                if device == self._device.id:
-                    copies += self.copies(letter, device, there, letter.lifetime_s)
-                else:
-                    self._check_may_leave(letter.from_team)
-                    delivery = None if hold else self.dispatch(letter, device, there)
-                    lifetime_s = letter.lifetime_s + _REPORT_GRACE_S
-                    copies += self.copies(letter, device, there, lifetime_s, delivery)
-            event_id = self.file(letter, sender.device, sender.id, copies)
+        for device, there in names.items():
+            if device == self._device.id:
+                copies += self.copies(letter, device, there, letter.lifetime_s)
+            else:
+                self._check_may_leave(letter.from_team)
+                delivery = None if hold else self.dispatch(letter, device, there)
+                lifetime_s = letter.lifetime_s + _REPORT_GRACE_S
+                copies += self.copies(letter, device, there, lifetime_s, delivery)
+        event_id = self.file(letter, self._device.id, sender.id, copies)
         return Posted(letter.id, event_id, "delivered" if all(c.here for c in copies) else "queued")
 
     def release(self, message_id: str) -> None:

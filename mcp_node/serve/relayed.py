@@ -60,6 +60,7 @@ class _Relayed:
         self._session = session
         self._writer = writer
         self._tasks: set[asyncio.Task[None]] = set()
+        self._slots_used: set[str] = set()
         self._program: str | None = None
         self._posts: deque[asyncio.Future[str]] = deque()
         session.client.post = self._post
@@ -100,7 +101,8 @@ class _Relayed:
         tag, _, raw = line.partition(b" ")
         slot, _, number = tag.decode().partition(".")
         client = self._session.client
-        relayed = Attempt(f"{client.id} {slot}", number)
+        relayed = Attempt(f"{client.id} {slot}", number, new=slot in self._slots_used)
+        self._slots_used.add(slot)  # a line that is sent again is the first in its slot
         reply = await self._session.handle(parse(raw), relayed=relayed)
         if client.program != self._program:
             self._program = client.program
