@@ -125,7 +125,7 @@ class Mailboxes:
         )
 
     def inbox(self, agent_id: str, since: int | None, limit: int) -> Cursor:
-        """Unread mail, or all mail after an event. Oldest first, and fetched as far as it is read."""
+        """Unread mail, or all mail after an event. Oldest first, fetched as it is read."""
         if since is None:
             sql = f"SELECT {_SHOWN} FROM {_UNREAD} ORDER BY event_id LIMIT ?"
             return self._store.execute(sql, (agent_id, time.time(), limit))
