@@ -9,10 +9,10 @@ _NOUNS = {"t": "task", "k": "claim", "l": "lease", "p": "plan", "c": "conflict"}
 
 def entries(desk: Desk, team: str | None, count: int) -> list[Entry]:
     found = []
-    for event, actor in desk.board.history(team, count):
+    for event, actor, signer in desk.board.history(team, count):
         action, text = _describe(desk, event)
         if event.restated:
-            text += " (as another device restated it)"
+            text += f" (on the word of {desk.device_names([signer])[0]})"
         found.append(
             Entry(id=event.id, at=event.at, team=event.team, actor=actor, action=action, text=text)
         )

@@ -15,7 +15,7 @@ publish under the same name.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from mcp_node.work.events import Closed, Event, Progress, Statement, Subject
 from mesh.names import fold
@@ -78,6 +78,14 @@ class Entry(Generic[S]):
         return fold(self.event.team)
 
 
+class Heard(NamedTuple):
+    event: Event
+    actor: str
+    """The address that its actor had then."""
+    signer: str
+    """The device whose signature it came under. Only a restatement's is not its actor's."""
+
+
 @lru_cache(maxsize=4096)
 def read_event(text: str) -> Event:
     return Event.model_validate_json(text)
@@ -103,16 +111,18 @@ class Board:
         keys = [row[0] for row in self._store.all("SELECT DISTINCT team FROM work_events")]
         return [key.removeprefix(LOCAL) for key in keys if self._in_use(key)]
 
-    def history(self, team: str | None, count: int) -> list[tuple[Event, str]]:
-        """The events that were heard last, each once, with their actors' addresses."""
-        found: dict[str, tuple[Event, str]] = {}
+    def history(self, team: str | None, count: int) -> list[Heard]:
+        """The events that were heard last, each once, and in its actor's own words if we can."""
+        found: dict[tuple[str, str], Heard] = {}
         for name in [team] if team else self.teams():
             for row in self._store.all(
-                "SELECT event, actor FROM work_events WHERE team = ? ORDER BY seq DESC LIMIT ?",
+                "SELECT * FROM work_events WHERE team = ? ORDER BY seq DESC LIMIT ?",
                 (self.key(name), 2 * count),  # up to half are restatements
             ):
                 event = read_event(row["event"])
-                found[event.id] = event, row["actor"]
+                key = event.by.device, event.id
+                if key not in found or found[key].event.restated:
+                    found[key] = Heard(event, row["actor"], row["author"])
         return list(found.values())
 
     def open(self, kind: type[S], team: str | None = None) -> list[Entry[S]]:

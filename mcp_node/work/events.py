@@ -91,6 +91,8 @@ class Hold(Statement):
     unreachable: tuple[DeviceId, ...] = ()
     """The devices that could not be asked the last time. With none, the hold is firm."""
     was_firm: bool = False
+    inherited: bool = False
+    """It came by a handoff, so another agent wrote its resources, and no notice repeats them."""
 
     @property
     def is_claim(self) -> bool:
@@ -147,6 +149,8 @@ class Conflict(Statement):
     second: Party
     """Who ran into it."""
     resources: Resources
+    inherited: bool = False
+    """The hold that lost was."""
 
 
 Ending = Literal[
@@ -204,7 +208,9 @@ class Event(Wire):
         if isinstance(self.body, Hold):
             has_end = self.body.is_claim == (self.body.expires_at is None)
             return has_end and self.body.holder.device == self.by.device == device
-        return self.restated or self.by.device == device
+        if self.restated:
+            return isinstance(self.body, Task | Closed | Progress)
+        return self.by.device == device
 
 
 class Record(Wire):

@@ -7,6 +7,7 @@ from mcp_node.agents.caller import Caller
 from mcp_node.agents.model import Agent
 from mcp_node.core import Core
 from mcp_node.operations import Operation
+from mcp_node.wake.mutes import Mutes
 from mcp_node.work import audit
 from mcp_node.work.board import Board
 from mcp_node.work.broker import Broker
@@ -34,7 +35,7 @@ _TIDY_S = 3600
 def attach(node: Core) -> None:
     desk = _desk(node)
     waiting = Waiting(desk, node.mail)
-    reactions = Reactions(desk, node.mail)
+    reactions = Reactions(desk, node.mail, node.use(Mutes))
     guard = Guard(desk)
     for tools in (
         Tasks(desk),

@@ -50,6 +50,7 @@ class Handover:
             id=new_id(old.id[0]),
             holder=Party.of(taker),
             asked_at=time.time(),
+            inherited=True,
             **old.model_dump(include=_TERMS),
         )
 

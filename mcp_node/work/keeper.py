@@ -142,5 +142,6 @@ class Keeper:
             first=winner.holder,
             second=mine.holder,
             resources=tuple(winner.touches(mine.resources, mine.repository)),
+            inherited=mine.inherited,
         )
         self._journal.write(team, self._journal.node, self._broker.ending(mine, "lost"), conflict)

@@ -7,6 +7,7 @@ import time
 
 from mcp_node.agents.model import Agent
 from mcp_node.mail.post import Post
+from mcp_node.wake.mutes import Mutes
 from mcp_node.work import limits
 from mcp_node.work.board import Entry
 from mcp_node.work.desk import Desk
@@ -45,9 +46,10 @@ _CONFLICTS = {
 
 
 class Reactions:
-    def __init__(self, desk: Desk, mail: Post) -> None:
+    def __init__(self, desk: Desk, mail: Post, mutes: Mutes) -> None:
         self._desk = desk
         self._mail = mail
+        self._mutes = mutes
         self._here = desk.journal.node.device
         desk.board.heard.connect(self._heard)
         desk.board.closed.connect(self._closed)
@@ -71,12 +73,14 @@ class Reactions:
         if isinstance(body, Conflict):
             self._conflict_raised(event.team, body, event.by)
         elif isinstance(body, Plan):
-            self._plan_published(event.team, body)
+            self._plan_published(event.team, body, event.by)
         elif isinstance(body, Progress) and body.blockers:
             task = self._desk.board.get(Task, event.team, body.id)
             if task and task.body.creator != event.by:
                 text = f"{self._desk.address(event.by)} reports blockers on your task {body.id}."
-                self._tell(event.team, task.body.creator, f"{text} See get_project_state.")
+                self._tell(
+                    event.team, task.body.creator, f"{text} See get_project_state.", event.by
+                )
 
     def _closed(self, entry: Entry[Subject], closing: Event | None) -> None:
         if closing is None or not isinstance(closing.body, Closed):
@@ -89,28 +93,29 @@ class Reactions:
         elif isinstance(body, Conflict) and how == "resolved":
             text = f"{self._desk.address(by)} resolved conflict {body.id}. `mesh log` says how."
             for party in {body.first, body.second} - {by}:
-                self._tell(team, party, text, wake=False)
+                self._tell(team, party, text, by, wake=False)
 
     def _conflict_raised(self, team: str, conflict: Conflict, by: Party) -> None:
         subject = (conflict.resources or ("",))[0].removeprefix("task:")
         task = f"task {subject}" if self._desk.board.get(Task, team, subject) else "task"
         sides = (conflict.first, conflict.second)
+        # Resources are free text, so they are repeated only on the device that wrote them.
+        is_ours = by.device == self._here and not conflict.inherited
+        own = ", ".join(conflict.resources) if is_ours else "a resource"
         for party, other, story in zip(sides, sides[::-1], _CONFLICTS[conflict.cause], strict=True):
-            # Resources are free text, so they are repeated only on the device that wrote them.
-            own = ", ".join(conflict.resources) if by.device == self._here else "a resource"
             if story:
                 told = story.format(other=self._desk.address(other), resources=own, task=task)
                 advice = "Agree with them what to keep, then call resolve_conflict."
-                self._tell(team, party, f"Conflict {conflict.id}: {told} {advice}", urgent=True)
+                self._tell(team, party, f"Conflict {conflict.id}: {told} {advice}", by, urgent=True)
 
-    def _plan_published(self, team: str, plan: Plan) -> None:
+    def _plan_published(self, team: str, plan: Plan, by: Party) -> None:
         others = [entry.body for entry in self._desk.board.open(Plan, team)]
         text = (
             f"{self._desk.address(plan.author)} published plan {plan.id}, which names a contract "
             "in your plan. Read it with get_project_state."
         )
         for party in {p.author for p in others if shared_contracts(plan, p)} - {plan.author}:
-            self._tell(team, party, text)
+            self._tell(team, party, text, by)
 
     def _task_finished(self, team: str, task: Task, how: str, by: Party) -> None:
         desk = self._desk
@@ -127,22 +132,22 @@ class Reactions:
         if freed:
             text += f" Ready now: {', '.join(other.id for other in freed[:20])}."
         for party in (concerned | {other.creator for other in freed}) - {by}:
-            self._tell(team, party, text)
+            self._tell(team, party, text, by)
 
     def _hold_ended(self, team: str, hold: Hold, how: str, by: Party) -> None:
         what = f"claim on task {hold.task_id}" if hold.is_claim else f"lease {hold.id}"
-        if not hold.is_claim:
+        if not (hold.is_claim or hold.inherited):
             what += f" on {', '.join(hold.resources)}"
         if how in _TAKEN:
             text = f"Your {what} {_TAKEN[how]} {self._desk.address(by)}. It is no longer yours."
-            self._tell(team, hold.holder, text, urgent=True, wake=how != "handed_over")
+            self._tell(team, hold.holder, text, by, urgent=True, wake=how != "handed_over")
             if how == "handed_over":
                 kind = f"claim on task {hold.task_id}" if hold.is_claim else "lease"
                 text = f"A {kind} of {self._desk.address(hold.holder)} is yours now."
-                self._tell(team, by, f"{text} See get_project_state.", wake=False)
+                self._tell(team, by, f"{text} See get_project_state.", by, wake=False)
         elif how == "expired":
             text = f"Your {what} expired. Reserve it again before you go on with it."
-            self._tell(team, hold.holder, text, wake=False)
+            self._tell(team, hold.holder, text, by, wake=False)
 
     def _agent_left(self, agent: Agent) -> None:
         if agent.device != self._here:
@@ -158,7 +163,16 @@ class Reactions:
         self._desk.journal.write(team, self._desk.journal.node, Closed(id=subject, how="dropped"))
 
     def _tell(
-        self, team: str, party: Party, text: str, *, wake: bool = True, urgent: bool = False
+        self,
+        team: str,
+        party: Party,
+        text: str,
+        by: Party,
+        *,
+        wake: bool = True,
+        urgent: bool = False,
     ) -> None:
+        """Tell `party`, if it is here, of something that `by` has done."""
         if party.device == self._here and (agent := self._desk.agents.get(party.id_in(team))):
-            self._mail.notify(agent, text, wake=wake, urgent=urgent)
+            wakes = wake and not self._mutes.silences(*by)
+            self._mail.notify(agent, text, wake=wakes, urgent=urgent)

@@ -7,6 +7,7 @@ from tests.mcp_node.work.support import Worker, clone, git, repository
 from tests.support.nodes import eventually
 
 EXAMPLE = Path(__file__).parents[3] / "examples/contract.py"
+NO_WAKE = "the sender asked for no wake"
 
 
 def test_plans_report_shared_resources_and_contracts(pair):
@@ -83,3 +84,21 @@ def test_the_example_builds_one_feature_through_a_contract(laptops, team, tmp_pa
     watcher = Worker(laptops[0], "watcher", team)
     eventually(lambda: list(watcher.statuses().values()) == ["completed"] * 2)
     eventually(lambda: watcher.holders() == watcher.state("conflicts") == [])
+
+
+def test_a_muted_agent_wakes_nobody_through_the_board(pair):
+    ann, bob = pair
+    task = ann.task()
+    bob.sees(task)
+
+    def wake_for_blockers():
+        bob.report_progress(task_id=task, summary="Stuck", blockers="No access")
+        [notice] = eventually(lambda: ann.get_inbox()["messages"])
+        return ann.node.run("trace", notice["id"])["recipients"][0]["reason"]
+
+    ann.node.run("mute", bob.address)
+    try:
+        assert wake_for_blockers() == NO_WAKE
+    finally:
+        ann.node.run("unmute", bob.address)
+    assert wake_for_blockers() != NO_WAKE

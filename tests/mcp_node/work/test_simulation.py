@@ -201,3 +201,19 @@ def test_a_member_cannot_speak_for_another_or_spoil_the_board():
         task = create_task(liar)
         world.run(1)
         assert (honest.known(), open_tasks(world.devices[0])) == ([], {task})
+
+
+def test_the_log_says_on_whose_word_an_event_stands():
+    with simulated(10, 2) as world:
+        honest, liar = (device.work for device in world.devices)
+        task = create_task(honest)
+        world.run(1)
+        [created] = honest.board.history(TEAM, 10)
+        copy = created.event.model_copy(update={"restated": True})
+        closing = Closed(id=task, how="cancelled")
+        forged = copy.model_copy(update={"id": new_id("e"), "body": closing})
+        record = Record(events=(copy, forged))
+        liar.facade.publish(f"{SHARED_SLOT}1", record.model_dump_json().encode())
+        world.run(1)
+        signers = {heard.event.body.kind: heard.signer for heard in honest.board.history(TEAM, 10)}
+        assert signers == {"task": honest.facade.id, "closed": liar.facade.id}
