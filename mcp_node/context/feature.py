@@ -27,7 +27,7 @@ def attach(node: Core) -> None:
     sessions = SessionTools(node, Sources(node, holdings), consent)
     teams = TeamTools(node, reader, briefs, consent)
     succession = Succession(node)
-    handoffs = Handoffs(node, reader, catalog, sessions, succession)
+    handoffs = Handoffs(node, reader, catalog, holdings, sessions, succession)
 
     for tools in (sessions, teams, handoffs):
         node.operations.add(tools)

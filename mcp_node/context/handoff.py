@@ -19,7 +19,7 @@ from mcp_node.agents.caller import Caller
 from mcp_node.agents.model import Agent, agent_id
 from mcp_node.context.handoff_text import handoff_text
 from mcp_node.context.holdings import Holdings
-from mcp_node.context.models import MOST_MESSAGES, Dossier, SessionId, SessionQuery
+from mcp_node.context.models import MOST_MESSAGES, Dossier, SessionId, SessionQuery, session_of
 from mcp_node.context.reader.catalog import Catalog
 from mcp_node.context.reader.client import Reader
 from mcp_node.context.reader.library import Library
@@ -30,6 +30,7 @@ from mcp_node.limits import MAIL_HISTORY_S
 from mcp_node.mail.models import Address, Draft
 from mcp_node.operations import Args, Json, Result, operation
 from mcp_node.validation import Label
+from mesh.device import Member
 from mesh.errors import MeshError
 from mesh.files import write_private
 from mesh.names import MAX_NAME_LENGTH, fold
@@ -62,12 +63,14 @@ class Handoffs:
         node: Core,
         reader: Reader,
         catalog: Catalog,
+        holdings: Holdings,
         sessions: SessionTools,
         succession: Succession,
     ) -> None:
         self._node = node
         self._reader = reader
         self._catalog = catalog
+        self._holdings = holdings
         self._sessions = sessions
         self._succession = succession
         self._folder = node.home / "handoffs"
@@ -77,7 +80,7 @@ class Handoffs:
         """Pass a conversation's work, claims and leases on. To take one over, name yourself."""
         host = host_named(args.to_agent)
         taker = None if host else self._taker(caller, args)
-        dossier, giver_id = await self._dossier(caller, args)
+        dossier, giver_id = await self._dossier(caller, args, taker)
         if taker and taker.id == giver_id:
             raise MeshError("invalid_request", "That agent has this conversation already.")
         instructions = args.instructions and await self._reader.ask(Library.mask, args.instructions)
@@ -110,24 +113,42 @@ class Handoffs:
             )
         return self._node.use(Addresses).resolve(args.to_agent, caller.agent.team)
 
-    async def _dossier(self, caller: Caller, args: HandoffSession) -> tuple[Dossier, str | None]:
+    async def _dossier(
+        self, caller: Caller, args: HandoffSession, taker: Agent | None
+    ) -> tuple[Dossier, str | None]:
         """With the id of the conversation's agent, if that is in the caller's team."""
         session_id = args.session_id
         if session_id is None:
             if args.device:
                 raise MeshError("invalid_request", "With `device`, also give the `session_id`.")
-            own = caller.conversation
-            session_id = own.id if own and own.host in hosts.NAMES else own_session(caller.agent)
+            session_id = _calling_session(caller) or own_session(caller.agent)
         team = team_of(caller)
         query = SessionQuery(team=team, session_id=session_id, limit=min(args.tail, MOST_MESSAGES))
         member, dossier = await self._sessions.ask_owner(
             caller, None, args.device, Holdings.dossier, query
         )
         device = self._node.device
+        own = (_calling_session(caller), session_of(caller.known_agent))
+        if taker and taker.device != device.id and (member or session_id not in own):
+            self._check_taker(taker, member, query)
         dossier.session.device = member.name if member else device.name
         if not (team and dossier.session.name and fold(dossier.team or "") == fold(team)):
             return dossier, None
         return dossier, agent_id(member.id if member else device.id, team, dossier.session.name)
+
+    def _check_taker(self, taker: Agent, owner: Member | None, query: SessionQuery) -> None:
+        """To mail another's conversation to a device is to let that device read it."""
+        reader = self._node.device.member(taker.device)
+        if reader is None:
+            raise MeshError("unknown_recipient", "That agent's device has left the mesh.")
+        if owner and owner.id != reader.id:
+            raise MeshError(
+                "not_allowed",
+                f"Only {owner.name} can let {reader.name} read that conversation. Ask "
+                f"{taker.name} to take it over itself, with handoff_session.",
+            )
+        if owner is None:
+            self._holdings.pass_on(query, reader)
 
     def _save(self, text: str) -> str:
         self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -182,6 +203,11 @@ class Handoffs:
         result.job_id, result.command = job["job_id"], job["resume_command"] or result.command
         if job["status"] != "completed":
             caller.notes.append("It is still reading. dispatch_status says when it can be resumed.")
+
+
+def _calling_session(caller: Caller) -> str | None:
+    own = caller.conversation
+    return own.id if own and own.host in hosts.NAMES else None
 
 
 def _prompt(taker: Agent | None, path: str) -> str:

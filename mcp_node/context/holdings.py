@@ -131,6 +131,19 @@ class Holdings:
             standing=checkout,
         )
 
+    def pass_on(self, query: SessionQuery, reader: Member) -> None:
+        """Log that one of our agents mails a conversation to `reader`, or refuse it."""
+        agent = self._consent.visible_to(reader).get(query.session_id or "")
+        if agent is None:
+            raise MeshError(
+                "not_allowed",
+                f"That conversation is not your own, and {reader.name} may not read it. It needs "
+                "share_session in that conversation, and from your user: "
+                f"mesh allow {reader.name} read --team {query.team}",
+            )
+        text = f"a handoff of {agent.name}'s {query.session_id}"
+        self._consent.record(reader, agent.team, "read", text)
+
     @contextmanager
     def _permitted(
         self, query: Query, asker: Member | None, action: str, text: str

@@ -11,6 +11,7 @@ from mcp_node.agents.addresses import Addresses
 from mcp_node.agents.caller import Caller
 from mcp_node.agents.model import Agent
 from mcp_node.context.reader.project import project_root
+from mcp_node.context.workplace import working_folder
 from mcp_node.core import Core
 from mcp_node.files.courier import Courier
 from mcp_node.files.depot import Depot
@@ -49,7 +50,12 @@ class FileTools:
                 f"The team {sender.team!r} is local to this device, so its files cannot leave. "
                 f"Your user can change that with: mesh team share {sender.team}",
             )
-        cwd = _working_folder(caller)
+        if (cwd := working_folder(caller)) is None:
+            raise MeshError(
+                "not_allowed",
+                "You are in no project, and only a project's files can be sent. "
+                "Call register_agent again with your git checkout as project_dir.",
+            )
         files = chosen_files(args.paths, cwd, project_root(cwd), node.home)
         parcel = self._courier.outbox / uuid.uuid4().hex
         try:
@@ -94,19 +100,6 @@ class FileTools:
         if not local and not node.device.online(recipient.device):
             caller.notes.append("Its device is away. Files move only while both devices are on.")
         return sent
-
-
-def _working_folder(caller: Caller) -> Path:
-    """Where its host says it is, before where the model said so when it registered."""
-    for folder in (caller.cwd, caller.agent.project_dir):
-        # Some hosts start their servers in the user's home folder, which is not a project.
-        if folder and not Path.home().resolve().is_relative_to(project_root(Path(folder))):
-            return Path(folder).resolve()
-    raise MeshError(
-        "not_allowed",
-        "You are in no project, and only a project's files can be sent. "
-        "Call register_agent again with project_dir.",
-    )
 
 
 def attach(node: Core) -> None:

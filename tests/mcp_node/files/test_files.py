@@ -5,6 +5,7 @@ import os
 import random
 import re
 import unicodedata
+from contextlib import nullcontext
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,7 @@ from mcp_node.files import depot
 from mcp_node.files.depot import Depot, safe_names
 from mcp_node.files.parcels import MAX_FILE_BYTES, Item, Manifest, Piece
 from mesh.errors import MeshError
+from tests.mcp_node.work.support import git, repository
 from tests.support.nodes import eventually
 
 MESSAGE = "0" * 36
@@ -193,3 +195,38 @@ def test_any_names_become_safe_and_distinct(names):
         assert len(name.encode()) < 240
         assert re.match(r"\w", name)
         assert all(c in "._-" or unicodedata.category(c)[0] in "LMN" for c in name)
+
+
+@pytest.mark.parametrize(
+    ("folder", "in_git", "is_sent"),
+    [
+        (".ssh", False, False),
+        ("papers", False, False),
+        (".vault", True, False),
+        ("site", True, True),
+    ],
+)
+def test_a_model_can_name_only_a_visible_checkout_as_its_project(node, folder, in_git, is_sent):
+    node.call("get_inbox", who="bob")
+    (place := node.user_home / folder).mkdir()
+    (place / "config").write_text("private")
+    if in_git:
+        git(place, "init", "-q")
+    alice = node.stdio(cwd=node.user_home)
+    team = node.call("list_agents", who="bob")["agents"][0]["team"]
+    alice.call("register_agent", name="alice", team=team, project_dir=str(place))
+    with nullcontext() if is_sent else pytest.raises(MeshError, match="in no project"):
+        alice.call("send_files", to_agent_name="bob", paths=["config"])
+    assert len(node.call("get_inbox", who="bob")["messages"]) == is_sent
+
+
+def test_files_come_from_the_worktree_that_their_sender_has_moved_to(node, tmp_path):
+    shop = repository(tmp_path / "shop")
+    node.call("get_inbox", who="bob", team="shop")
+    alice = node.stdio(cwd=shop)
+    alice.call("register_agent", name="alice", team="shop")
+    own = Path(node.run("worktree", "alice", cwd=shop)["path"])
+    (own / "src/app.py").write_text("mine")
+    alice.call("send_files", to_agent_name="bob", paths=["src/app.py"])
+    [message] = node.call("get_inbox", who="bob", team="shop")["messages"]
+    assert contents(message) == {"app.py": b"mine"}
