@@ -19,8 +19,9 @@ from pydantic_core import to_json
 from mcp_node.agents.caller import Caller, Client
 from mcp_node.agents.model import Agent
 from mcp_node.core import Core
+from mcp_node.hosts.headless import ToolServer
 from mcp_node.jobs.journal import Journal
-from mcp_node.jobs.limits import MAX_DEPTH, MAX_NOTE_BYTES, MAX_REPORTS
+from mcp_node.jobs.limits import EXIT_WAIT_S, MAX_DEPTH, MAX_NOTE_BYTES, MAX_REPORTS
 from mcp_node.jobs.model import Job, Prompt
 from mcp_node.jobs.wording import WORKER_INSTRUCTIONS
 from mcp_node.limits import MAX_REQUEST_BYTES
@@ -81,7 +82,7 @@ class Door:
     @asynccontextmanager
     async def open(
         self, job: Job, agent: Agent, client: Client, scratch: Path
-    ) -> AsyncIterator[list[str]]:
+    ) -> AsyncIterator[ToolServer]:
         """Serve the job's worker, and give the command by which its host reaches the socket."""
 
         async def identify(*_: object) -> Caller:
@@ -92,7 +93,8 @@ class Door:
         from mcp_node.serve.mcp import Session, Toolbox, parse
 
         toolbox = Toolbox(self._node.operations, self._tools(job), WORKER_INSTRUCTIONS, identify)
-        tasks: set[asyncio.Task[None]] = set()
+        calls: set[asyncio.Task[None]] = set()
+        lines: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
 
         async def answer(session: Session, line: bytes, writer: asyncio.StreamWriter) -> None:
             if reply := await session.handle(parse(line)):
@@ -103,23 +105,31 @@ class Door:
             try:
                 with suppress(ConnectionError, ValueError):  # ValueError: a line past the limit
                     while line := await reader.readline():
-                        tasks.add(task := self._node.spawn(answer(session, line, writer)))
-                        task.add_done_callback(tasks.discard)
+                        calls.add(task := self._node.spawn(answer(session, line, writer)))
+                        task.add_done_callback(calls.discard)
             finally:
                 writer.close()
 
+        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            lines[writer] = self._node.spawn(converse(reader, writer))
+
+        async def hang_up() -> None:
+            for task in calls:
+                task.cancel()
+            for writer in lines:
+                with suppress(OSError):
+                    writer.write_eof()
+            if lines:
+                await asyncio.wait(lines.values(), timeout=EXIT_WAIT_S)
+
         path = socket_path(str(scratch), "tools.sock")
-        server = await asyncio.start_unix_server(
-            lambda reader, writer: tasks.add(self._node.spawn(converse(reader, writer))),
-            path,
-            limit=MAX_REQUEST_BYTES,
-        )
+        server = await asyncio.start_unix_server(accept, path, limit=MAX_REQUEST_BYTES)
         try:
-            yield [*_PIPE, path]
+            yield ToolServer([*_PIPE, path], hang_up)
         finally:
             server.close()
             Path(path).unlink(missing_ok=True)
-            for task in tasks:
+            for task in (*calls, *lines.values()):
                 task.cancel()
 
     def _tools(self, job: Job) -> list[Operation]:

@@ -132,6 +132,9 @@ class Codex(Driver):
                 answer = await self._follow(server, opened, started["turn"]["id"], observer)
             finally:
                 self._running = None
+            # Codex takes two seconds to exit if it must end an MCP server itself.
+            await turn.tool_server.hang_up()
+            await server.request("thread/unsubscribe", threadId=thread)
             await server.await_replies()
             return answer
 
@@ -201,7 +204,7 @@ def _may_have_allow_rules(home: Path, cwd: Path) -> bool:
 async def _overrides(server: _Server, turn: Turn) -> Json:
     config = (await server.request("config/read", cwd=str(turn.cwd)))["config"]
     [found] = (await server.request("skills/list", cwds=[str(turn.cwd)]))["data"]
-    command, *arguments = turn.tool_server
+    command, *arguments = turn.tool_server.command
     ours = {
         "command": command,
         "args": arguments,

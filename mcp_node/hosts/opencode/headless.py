@@ -83,7 +83,7 @@ def _config(turn: Turn) -> Json:
     permission = {"*": "deny", "read": read, **dict.fromkeys(tools, "allow")}
     return {
         "agent": {_AGENT: {"mode": "primary", "permission": permission}},
-        "mcp": {TOOL_SERVER: {"type": "local", "command": list(turn.tool_server)}},
+        "mcp": {TOOL_SERVER: {"type": "local", "command": list(turn.tool_server.command)}},
         "share": "disabled",
     }
 
