@@ -9,8 +9,8 @@ from mcp_node.agents.project import git
 from mcp_node.context.service import Context
 from mcp_node.core import Core
 from mcp_node.grants import Folder, Grants
-from mcp_node.jobs.limits import MAX_PATH, JobSettings
-from mcp_node.jobs.model import Job, Route
+from mcp_node.jobs.limits import MAX_PATH, MAX_TEXT_BYTES, JobSettings
+from mcp_node.jobs.model import Job, Route, clipped
 from mcp_node.jobs.routes import Routes
 from mesh.device import DeviceId, Member
 from mesh.errors import MeshError
@@ -28,6 +28,8 @@ class Access:
         self._config = node.settings.path
         # The keys, and every host's credentials and conversations.
         self._private = [node.home, *(hosts.package(h).folder(environ) for h in hosts.NAMES)]
+        data = environ.get("XDG_DATA_HOME") or Path(environ["HOME"], ".local/share")
+        self._private.append(Path(data, "opencode"))
 
     def own_folders(self, project: Path | None) -> list[Folder]:
         """Where an agent of this device may run jobs."""
@@ -89,6 +91,18 @@ class Access:
             admitted = await self._runnable(route, _resolved(str(route.cwd), None))
         if admitted != route:
             raise MeshError("not_allowed", f"{route.cwd} now leads elsewhere. Start a new job.")
+
+    async def for_asker(self, job: Job, text: str, *, from_host: bool = False) -> str:
+        """A worker's words, or its host's error, as they may leave for the asker."""
+        text = clipped(text, MAX_TEXT_BYTES)
+        source = job.order.route.fork_of
+        if not job.is_remote or not (source or from_host):
+            return text
+        # A fork knows all that reading its source would mask, and a host's error may quote a key.
+        text = clipped(await self._context.mask(text), MAX_TEXT_BYTES)
+        if source and not from_host:
+            await self._context.locate(source, self._member(job.asker_device))  # still shared?
+        return text
 
     def still_granted(self, job: Job) -> bool:
         try:

@@ -1,6 +1,7 @@
 """The asker's side of a job, which is the same wherever the job runs."""
 
 from pathlib import Path
+from typing import TypeVar
 
 from mcp_node.core import Core
 from mcp_node.jobs import wire
@@ -11,8 +12,11 @@ from mcp_node.jobs.model import BUSY, UNFINISHED, Job, Route, Status
 from mcp_node.jobs.routes import Routes
 from mcp_node.jobs.runner import Runner
 from mcp_node.jobs.serving import offer
+from mcp_node.wire import Wire
 from mesh.device import DeviceId, Incoming
 from mesh.errors import MeshError, PeerError
+
+Reply = TypeVar("Reply", bound=Wire)
 
 
 class Dispatcher:
@@ -34,17 +38,17 @@ class Dispatcher:
     async def offer(self, device: DeviceId, project: Path | None) -> wire.Offer:
         if device == self._device.id:
             return await offer(self._routes, self._access.own_folders(project), confined=False)
-        reply = await self._device.call(device, wire.OFFER, b"", timeout_s=CHECK_WAIT_S)
-        return wire.Offer.unpack(reply)
+        return await self._ask(device, wire.OFFER, b"", wire.Offer)
 
     async def admit(
         self, route: Route, device: DeviceId, project: Path | None, *, roams: bool
     ) -> Route:
         if device == self._device.id:
             return await self._access.admit_local(route, project, roams=roams)
-        asked = wire.Check(route=route).pack()
-        reply = await self._device.call(device, wire.CHECK, asked, timeout_s=CHECK_WAIT_S)
-        return wire.Check.unpack(reply).route
+        reply = await self._ask(device, wire.CHECK, wire.Check(route=route).pack(), wire.Check)
+        # Only the folder is the other device's to resolve. The rest stays as it was asked for.
+        host = self._routes.proper_name(route.host)
+        return route.model_copy(update={"host": host, "cwd": reply.route.cwd})
 
     def start(self, job: Job) -> Job:
         if not job.is_remote:
@@ -77,6 +81,15 @@ class Dispatcher:
         for job in self._journal.unfinished():
             if job.parent == parent.id:
                 self.cancel(job, "The worker that asked for it has ended.")
+
+    async def _ask(self, device: DeviceId, topic: str, payload: bytes, kind: type[Reply]) -> Reply:
+        reply = await self._device.call(device, topic, payload, timeout_s=CHECK_WAIT_S)
+        try:
+            return kind.unpack(reply)
+        except ValueError:
+            raise MeshError(
+                "peer_error", "That device's reply cannot be read. One of you may need to upgrade."
+            ) from None
 
     def _send(self, job: Job, command: wire.Command) -> None:
         if self._device.member(job.runner_device) is None:

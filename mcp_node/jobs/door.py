@@ -7,7 +7,7 @@ another. The socket is gone when the turn is over.
 import asyncio
 import importlib
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,16 +20,20 @@ from mcp_node.agents.caller import Caller, Client
 from mcp_node.agents.model import Agent
 from mcp_node.core import Core
 from mcp_node.hosts.headless import ToolServer
+from mcp_node.jobs.access import Access
 from mcp_node.jobs.journal import Journal
 from mcp_node.jobs.limits import EXIT_WAIT_S, MAX_DEPTH, MAX_NOTE_BYTES, MAX_REPORTS
-from mcp_node.jobs.model import Job, Prompt
+from mcp_node.jobs.model import Job, Kind, Prompt, Status
 from mcp_node.jobs.wording import WORKER_INSTRUCTIONS
 from mcp_node.limits import MAX_REQUEST_BYTES
-from mcp_node.operations import Args, Done, Operation, declared, operation
+from mcp_node.operations import Args, Done, Json, Operation, declared, operation
 from mcp_node.system import socket_path
 from mesh.errors import MeshError
 
 _PIPE = [sys.executable, "-I", "-S", str(Path(__file__).with_name("pipe.py"))]
+
+Answerer = Callable[[bytes], Awaitable[Json | None]]
+"""Gives the reply to one line of MCP, if it has one."""
 
 
 class Report(Args):
@@ -42,41 +46,82 @@ class Note(Args):
 
 
 class WorkerTools:
-    def __init__(self, journal: Journal, job_id: str) -> None:
+    def __init__(self, journal: Journal, access: Access, job: Job) -> None:
         self._journal = journal
-        self._job_id = job_id
+        self._access = access
+        self._job = job
         self._reports = 0
 
     @operation(toolset="worker")
-    def report_progress(self, caller: Caller, args: Report) -> Done:
+    async def report_progress(self, caller: Caller, args: Report) -> Done:
         """Record a milestone. With blocked, wake the asker: say what you need, then end your turn.
         If you can go on after all, report again without it.
         """
-        job = self._counted()
         if args.blocked:
-            self._journal.record(job, "blocked", args.summary, status="blocked")
-        else:
-            self._journal.record(job, "milestone", args.summary, status="running")
-        return Done()
+            return await self._tell("blocked", args.summary, status="blocked")
+        return await self._tell("milestone", args.summary, status="running")
 
     @operation(toolset="worker")
-    def send_message(self, caller: Caller, args: Note) -> Done:
+    async def send_message(self, caller: Caller, args: Note) -> Done:
         """Mail the agent that asked, and wake it. Only for what cannot wait for your result."""
-        self._journal.record(self._counted(), "message", args.body)
-        return Done()
+        return await self._tell("message", args.body)
 
-    def _counted(self) -> Job:
+    async def _tell(self, kind: Kind, text: str, **changes: Status) -> Done:
         self._reports += 1
         if self._reports > MAX_REPORTS:
             raise MeshError(
                 "not_allowed", f"A turn has {MAX_REPORTS} reports. Put the rest in your result."
             )
-        return self._journal[self._job_id]
+        text = await self._access.for_asker(self._job, text)
+        self._journal.record(self._journal[self._job.id], kind, text, **changes)
+        return Done()
+
+
+class _Lines:
+    """The connections to one job's socket, and the calls under way on them."""
+
+    def __init__(self, node: Core, new_session: Callable[[], Answerer]) -> None:
+        self._node = node
+        self._new_session = new_session
+        self._calls: set[asyncio.Task[None]] = set()
+        self._open: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
+
+    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._open[writer] = self._node.spawn(self._converse(reader, writer))
+
+    async def hang_up(self) -> None:
+        for task in self._calls:
+            task.cancel()
+        for writer in self._open:
+            with suppress(OSError):
+                writer.write_eof()
+        if self._open:
+            await asyncio.wait(self._open.values(), timeout=EXIT_WAIT_S)
+
+    def close(self) -> None:
+        for task in (*self._calls, *self._open.values()):
+            task.cancel()
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        session = self._new_session()
+
+        async def answer(line: bytes) -> None:
+            if reply := await session(line):
+                writer.write(to_json(reply) + b"\n")
+
+        try:
+            with suppress(ConnectionError, ValueError):  # ValueError: a line past the limit
+                while line := await reader.readline():
+                    self._calls.add(task := self._node.spawn(answer(line)))
+                    task.add_done_callback(self._calls.discard)
+        finally:
+            writer.close()
 
 
 class Door:
-    def __init__(self, node: Core, journal: Journal) -> None:
+    def __init__(self, node: Core, journal: Journal, access: Access) -> None:
         self._node = node
+        self._access = access
         self._journal = journal
 
     @asynccontextmanager
@@ -93,47 +138,23 @@ class Door:
         from mcp_node.serve.mcp import Session, Toolbox, parse
 
         toolbox = Toolbox(self._node.operations, self._tools(job), WORKER_INSTRUCTIONS, identify)
-        calls: set[asyncio.Task[None]] = set()
-        lines: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
 
-        async def answer(session: Session, line: bytes, writer: asyncio.StreamWriter) -> None:
-            if reply := await session.handle(parse(line)):
-                writer.write(to_json(reply) + b"\n")
-
-        async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        def new_session() -> Answerer:
             session = Session(toolbox, client)
-            try:
-                with suppress(ConnectionError, ValueError):  # ValueError: a line past the limit
-                    while line := await reader.readline():
-                        calls.add(task := self._node.spawn(answer(session, line, writer)))
-                        task.add_done_callback(calls.discard)
-            finally:
-                writer.close()
+            return lambda line: session.handle(parse(line))
 
-        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            lines[writer] = self._node.spawn(converse(reader, writer))
-
-        async def hang_up() -> None:
-            for task in calls:
-                task.cancel()
-            for writer in lines:
-                with suppress(OSError):
-                    writer.write_eof()
-            if lines:
-                await asyncio.wait(lines.values(), timeout=EXIT_WAIT_S)
-
+        lines = _Lines(self._node, new_session)
         path = socket_path(str(scratch), "tools.sock")
-        server = await asyncio.start_unix_server(accept, path, limit=MAX_REQUEST_BYTES)
+        server = await asyncio.start_unix_server(lines.accept, path, limit=MAX_REQUEST_BYTES)
         try:
-            yield ToolServer([*_PIPE, path], hang_up)
+            yield ToolServer([*_PIPE, path], lines.hang_up)
         finally:
             server.close()
             Path(path).unlink(missing_ok=True)
-            for task in (*calls, *lines.values()):
-                task.cancel()
+            lines.close()
 
     def _tools(self, job: Job) -> list[Operation]:
-        own = WorkerTools(self._journal, job.id)
+        own = WorkerTools(self._journal, self._access, job)
         tools = [replace(each, run=getattr(own, each.name)) for each in declared(WorkerTools)]
         if not job.is_remote and job.order.depth < MAX_DEPTH:
             tools += [each for each in self._node.operations if each.toolset == "jobs"]

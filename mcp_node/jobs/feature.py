@@ -25,13 +25,13 @@ def attach(node: Core) -> None:
     environ = {"HOME": os.path.expanduser("~"), **os.environ}
     routes = Routes(environ)
     access = Access(node, settings, routes, environ)
-    workers = Workers(node, settings, journal, routes, access, Door(node, journal))
+    workers = Workers(node, settings, journal, routes, access, Door(node, journal, access))
     runner = Runner(node, settings, journal, workers)
     serving = Serving(node, journal, routes, access, runner)
     dispatcher = Dispatcher(node, journal, routes, access, runner)
     workers.dismissed.connect(dispatcher.cancel_children)
 
-    views = Views(node.agents, journal)
+    views = Views(node.agents, journal, routes)
     tools = JobTools(node, journal, dispatcher, Results(node, journal), views)
     node.operations.add(tools)
     node.operations.add(Oversight(journal, views, tools))

@@ -99,10 +99,9 @@ class State(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     status: Status = "queued"
-    session_id: Label | None = None
+    session_id: Word | None = None
     model: Annotated[str, Field(max_length=512)] | None = None
     """As the host named it when the first turn began. Later turns ask for the same."""
-    resume_command: Annotated[str, Field(max_length=8192)] | None = None
     followups: int = Field(0, ge=0, lt=2**31)
     """The number of the last follow-up that was taken in."""
 

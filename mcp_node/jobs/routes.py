@@ -55,15 +55,21 @@ class Routes:
                 f"{host} cannot be steered in mid-turn. Use the mode `queue`, or cancel first.",
             )
 
-    def resume_command(self, route: Route, session_id: str) -> str:
+    def resume_command(self, route: Route, session_id: str) -> str | None:
+        if route.host not in self._drivers:  # it runs on a device with a newer teammesh
+            return None
         arguments = self._drivers[route.host].resume_arguments(session_id)
         command = shlex.join([hosts.package(route.host).PROGRAM, *arguments])
         return f"cd {shlex.quote(str(route.cwd))} && {command}"
 
-    def host_called(self, typed: str, *, confined: bool) -> str:
-        """The host that goes by this name, or whose program does, if it can run such a job."""
+    def proper_name(self, typed: str) -> str:
+        """A host also goes by the name of its program."""
         names = {hosts.package(host).PROGRAM: host for host in self._drivers}
-        host = names.get(typed.lower(), typed.lower())
+        return names.get(typed.lower(), typed.lower())
+
+    def host_called(self, typed: str, *, confined: bool) -> str:
+        """The host's proper name, if it can run such a job here."""
+        host = self.proper_name(typed)
         usable = [name for name, kind in self._drivers.items() if kind.can_confine or not confined]
         if host not in usable:
             known = host in self._drivers

@@ -170,6 +170,7 @@ class JobTools:
         turn; steer joins it.
         """
         job = self._own(caller, args.job_id)
+        self._check_may_leave(job.order.team, job.runner_device)
         return _standing(self._dispatcher.follow_up(job, args.text, steers=args.mode == "steer"))
 
     @operation(toolset="jobs", private=True)
@@ -224,14 +225,16 @@ class JobTools:
             )
         return earlier
 
-    def _check_asker(self, caller: Caller, route: Route, to: DeviceId, parent: Job | None) -> None:
-        team = caller.agent.team
+    def _check_may_leave(self, team: str, to: DeviceId) -> None:
         if to != self._device.id and not self._teams.is_shared(team):
             raise MeshError(
                 "not_allowed",
                 f"The team {team!r} is local to this device, so its jobs cannot leave. "
                 f"Your user can change that with: mesh team share {team}",
             )
+
+    def _check_asker(self, caller: Caller, route: Route, to: DeviceId, parent: Job | None) -> None:
+        self._check_may_leave(caller.agent.team, to)
         # No person approves a worker's calls, so it can hand on only the rights that it has.
         if parent and route.writes and not parent.order.route.writes:
             raise MeshError("not_allowed", "You are read-only, so your workers are too.")

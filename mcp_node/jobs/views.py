@@ -7,6 +7,7 @@ from pydantic_core import to_json
 from mcp_node.agents.registry import Registry
 from mcp_node.jobs.journal import Journal
 from mcp_node.jobs.model import Event, Job, Kind, Status
+from mcp_node.jobs.routes import Routes
 from mcp_node.operations import Result, first_page, fitting
 from mcp_node.validation import Time
 
@@ -56,7 +57,8 @@ class JobDetails(JobView):
 
 
 class Views:
-    def __init__(self, agents: Registry, journal: Journal) -> None:
+    def __init__(self, agents: Registry, journal: Journal, routes: Routes) -> None:
+        self._routes = routes
         self._agents = agents
         self._journal = journal
 
@@ -100,7 +102,9 @@ class Views:
             model=state.model or route.model,
             effort=route.effort,
             session_id=state.session_id,
-            resume_command=state.resume_command,
+            # Made here, and never taken from the runner: a person may paste it into a shell.
+            resume_command=state.session_id
+            and self._routes.resume_command(route, state.session_id),
             reason=reason.text if reason else None,
             answer=answer.text if answer else None,
             # The answer is not given twice.

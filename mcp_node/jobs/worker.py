@@ -5,6 +5,7 @@ import logging
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,14 +13,13 @@ from pydantic_core import to_json
 
 from mcp_node.agents.caller import Client
 from mcp_node.agents.model import Agent
-from mcp_node.context.service import Context
 from mcp_node.core import Core
 from mcp_node.hosts.headless import Driver, HostFailed, ToolServer, Turn
 from mcp_node.jobs import wording
 from mcp_node.jobs.access import Access
 from mcp_node.jobs.door import Door
 from mcp_node.jobs.journal import Journal
-from mcp_node.jobs.limits import MAX_NOTE_BYTES, MAX_TEXT_BYTES, JobSettings
+from mcp_node.jobs.limits import MAX_NOTE_BYTES, JobSettings
 from mcp_node.jobs.model import Job, Kind, Status, clipped
 from mcp_node.jobs.routes import Routes
 from mcp_node.system import login_name
@@ -129,7 +129,6 @@ class Worker:
             "started",
             session_id=session_id,
             model=model,
-            resume_command=self._shared.routes.resume_command(self.job.order.route, session_id),
         )
         self.look_for_steering()
 
@@ -142,21 +141,13 @@ class Worker:
         self._note("tool", name)
 
     async def _attempt(self) -> Outcome:
-        # A fork knows what reading its source would mask, and a host's error may quote a key.
+        for_asker = partial(self._shared.access.for_asker, self.job)
         try:
-            answer = await self._drive()
-            is_fork = self.job.order.route.fork_of is not None
-            return Outcome("completed", await self._for_asker(answer, may_hold_secrets=is_fork))
+            return Outcome("completed", await for_asker(await self._drive()))
         except HostFailed as error:
-            return Outcome("failed", await self._for_asker(error.message, may_hold_secrets=True))
+            return Outcome("failed", await for_asker(error.message, from_host=True))
         except MeshError as error:
             return Outcome("failed", error.message)
-
-    async def _for_asker(self, text: str, *, may_hold_secrets: bool) -> str:
-        text = clipped(text, MAX_TEXT_BYTES)
-        if may_hold_secrets and self.job.is_remote:
-            return clipped(await self._shared.node.use(Context).mask(text), MAX_TEXT_BYTES)
-        return text
 
     async def _drive(self) -> str:
         await self._shared.node.store.synced()

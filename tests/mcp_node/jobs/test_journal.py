@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from mcp_node.jobs.journal import Journal
 from mcp_node.jobs.limits import HISTORY_S
 from mcp_node.jobs.model import Job, Order, Route, clipped
+from mcp_node.jobs.routes import Routes
 from mcp_node.jobs.views import Views
 from mcp_node.limits import PAGE_CHARACTERS
 from mesh.store import Database
@@ -45,7 +46,7 @@ def test_a_page_of_jobs_fits_a_result_and_shows_the_start_of_each_answer(histori
             journal.record(job, "milestone", milestone)
         jobs.append(journal.move(job, "completed" if completes else "failed", last_word))
 
-    views = Views(SimpleNamespace(device_name=str), journal)
+    views = Views(SimpleNamespace(device_name=str), journal, Routes({}))
     page, more = views.page(jobs, PAGE_CHARACTERS)
 
     assert len(to_json(page)) <= PAGE_CHARACTERS

@@ -162,7 +162,13 @@ def test_a_grant_covers_its_folder_and_its_rights_and_no_more(desk, station, ask
 def test_no_grant_opens_the_keys_or_the_conversations(desk, station, asker):
     station.shell("allow", "laptop", "run", "--in", desk.home, "--yes")
     station.shell("allow", "laptop", "run", "--in", station.user_home, "--yes")
-    for cwd in (desk.home, desk.home / ".claude", station.user_home, station.home):
+    for cwd in (
+        desk.home,
+        desk.home / ".claude",
+        desk.home / ".local",
+        station.user_home,
+        station.home,
+    ):
         with pytest.raises(MeshError) as refused:
             asker.dispatch("Go.", cwd=str(cwd))
         assert refused.value.code == "not_allowed"
@@ -206,6 +212,29 @@ def test_asking_within_a_conversation_needs_the_right_to_read_it(desk, station, 
     script = desk.model.on(question := cue(), Say("As I said."))
     assert asker.ask(question, session_id=shared)["answer"] == "As I said."
     assert "The flake is a race." in script.requests[0]
+
+    password, hold = "tr0ub4dor-and-3-horses", Hold()
+    leak = Own("send_message", body=f"It is postgres://admin:{password}@db.internal:5432/shop")
+    desk.model.on(question := cue(), leak, hold, Say("Too late."))
+    job_id = asker.ask(question, session_id=shared, timeout_s=0)["job_id"]
+    [message] = asker.mail(wait_s=120)
+    assert message["body"].startswith("It is ")
+    assert password not in message["body"]
+    station.call("unregister_self", who="owner")
+    hold.release()
+    job = asker.settled(job_id)
+    assert (job["status"], job["answer"]) == ("failed", None)
+
+
+def test_no_text_of_a_local_team_leaves_the_device(asker):
+    job_id = asker.ask("Go.")["job_id"]
+    asker.node.run("team", "local", TEAM)
+    try:
+        for attempt in (lambda: asker.dispatch("Go."), lambda: asker.follow_up(job_id, "More.")):
+            with pytest.raises(MeshError, match="is local to this device"):
+                attempt()
+    finally:
+        asker.node.run("team", "share", TEAM)
 
 
 def test_deny_cancels_that_devices_jobs_and_refuses_its_follow_ups(desk, station, asker):
