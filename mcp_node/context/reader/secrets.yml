@@ -7,8 +7,8 @@ rules:
     pattern: |
       (?xi)
       (?:passw(?:or)?d|passphrase|secret|token|(?:api|access|private|secret)[_-]?key)
-      ["']?[\x20\t]{0,3}(?::=|=>|[=:])[\x20\t]{0,3}
-      ["']([^\s"'$<{*][^\n"']{5,})["']
+      (?:\\?["']|\*\*|`)?[\x20\t]{0,3}(?::=|=>|[=:])(?:\*\*)?[\x20\t]{0,3}
+      \\?["']([^\s"'$<{*][^\n"']{4,}[^\n"'\\])\\?["']
 
   - name: A variable with a secret's name
     id: mesh.secret-variable
@@ -25,10 +25,15 @@ rules:
     pattern: |
       (?xi)
       (?:passw(?:or)?d|passphrase|secret|token|(?:api|access|private|secret)[_-]?key|密码|密钥)
-      (?:[\x20\t]{0,3}(?:[=:]|：|是)|\x20is)[\x20\t]{0,3}`?
+      (?:\*\*|`)?(?:[\x20\t]{0,3}(?:[=:]|：|是)|\x20is)(?:\*\*)?[\x20\t]{0,3}`?
       ([a-z0-9_+/=!@\#%^&*~-][a-z0-9_+/=!@\#%^&*~.$-]{6,}[a-z0-9_+/=!@\#%^&*~$-])
     pattern_requirements:
       min_digits: 1
+
+  - name: A password in a URL
+    id: mesh.url-password
+    confidence: medium
+    pattern: '://[^\s/:@]{0,100}:([^\s/@$<{*][^\s/@]{2,200})@[A-Za-z0-9]'
 
   - name: An HTTP authorization
     id: mesh.authorization

@@ -178,6 +178,20 @@ def test_a_secret_is_neither_returned_nor_found_nor_stored(shelf, frame, secret)
     assert piece.lower().encode() not in stored.lower()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://bob:{}horse@git.example.com/a.git",
+        '{{\\"password\\": \\"{}\\"}}',
+        "**Password:** {}9",
+        "**API_KEY**: `{}9`",
+        '`token` = "{}"',
+    ],
+)
+def test_a_password_is_masked_in_a_url_in_escaped_json_and_in_markdown(masker, text):
+    assert "tulipwood" not in masker.mask(text.format("tulipwood"))
+
+
 def test_a_secret_is_masked_even_where_a_page_would_cut_it(shelf):
     secret = f"ghp_{noise(36)}"
     talk = ClaudeCode(shelf.home).say(f"{secret} " + "x" * (PAGE_CHARACTERS - 60))
@@ -193,6 +207,7 @@ def test_a_secret_is_masked_even_where_a_page_would_cut_it(shelf):
         "The password is wrong, and the token is expired.",
         'API_KEY=$API_KEY and password = "${DB_PASSWORD}"',
         "max_tokens: 100000000",
+        "http://localhost:3000/@me, ssh://git@example.com:22/a and https://me:${TOKEN}@example.com",
     ],
 )
 def test_ordinary_text_is_left_alone(masker, text):
