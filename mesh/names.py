@@ -16,10 +16,12 @@ def fold(name: str) -> str:
 @lru_cache(maxsize=1024)
 def checked_name(text: str, what: str) -> str:
     """`text` in NFC, or an `invalid_request` error that says why it cannot name a `what`."""
-    if not 0 < len(text) <= MAX_NAME_LENGTH:
+    # Both forms can be longer than what was typed, and each is stored and checked again later.
+    normal = unicodedata.normalize("NFC", text)
+    if not 0 < (length := max(len(normal), len(fold(text)))) <= MAX_NAME_LENGTH:
         raise MeshError(
             "invalid_request",
-            f"The {what} name must have 1 to {MAX_NAME_LENGTH} characters, not {len(text)}.",
+            f"The {what} name must have 1 to {MAX_NAME_LENGTH} characters, not {length}.",
         )
     for character in text:
         if not _allowed(character):
@@ -28,7 +30,7 @@ def checked_name(text: str, what: str) -> str:
                 f"The {what} name {text!r} holds {character!r}. "
                 "Choose one without ':', spaces or control characters.",
             )
-    return unicodedata.normalize("NFC", text)
+    return normal
 
 
 def as_name(text: str) -> str:

@@ -30,9 +30,7 @@ def main():
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("suites", nargs="*", metavar="SUITE")
-    parser.add_argument(
-        "--xats", metavar="URL", help="a fresh cross-agent-teams-mcp daemon"
-    )
+    parser.add_argument("--xats", metavar="URL", help="a fresh cross-agent-teams-mcp daemon")
     args = parser.parse_args()
     if unknown := set(args.suites) - set(SUITES):
         parser.error(f"there is no suite {min(unknown)}")

@@ -5,8 +5,9 @@ import pytest
 from mcp_node.work import limits
 from mcp_node.work.arbiter import Answer, Arbiter, Refused
 from mcp_node.work.board import SHARED_SLOT
-from mcp_node.work.events import Closed, Conflict, Event, Hold, Record, Task, new_id
+from mcp_node.work.events import Closed, Conflict, Event, Hold, Party, Record, Task, new_id
 from mcp_node.work.keeper import Keeper
+from mesh.names import MAX_NAME_LENGTH
 from tests.mcp_node.work import scenario
 from tests.mcp_node.work.simulation import TEAM, simulated
 
@@ -217,3 +218,15 @@ def test_the_log_says_on_whose_word_an_event_stands():
         world.run(1)
         signers = {heard.event.body.kind: heard.signer for heard in honest.board.history(TEAM, 10)}
         assert signers == {"task": honest.facade.id, "closed": liar.facade.id}
+
+
+def test_a_name_that_grows_when_it_is_normalised_cannot_spoil_the_board():
+    with simulated(11, 2) as world:
+        honest, liar = (device.work for device in world.devices)
+        by = Party(liar.facade.id, "\u0958" * MAX_NAME_LENGTH)
+        body = Closed(id=new_id("t"), how="completed")
+        event = Event.model_construct(id=new_id("e"), team=TEAM, by=by, at=0, body=body)
+        record = Record.model_construct(events=(event,))
+        liar.facade.publish(f"{SHARED_SLOT}1", record.model_dump_json().encode())
+        world.run(1)
+        assert honest.board.finished_tasks(TEAM, 10) == []
