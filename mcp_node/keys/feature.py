@@ -20,7 +20,7 @@ def attach(node: Core) -> None:
         Joining(device, node.teams, node.use(Control)),
         admitting,
         Peers(device),
-        Revoking(device),
+        Revoking(device, node.background),
         OwnKey(device),
         Backups(device, node.teams, node.home),
     ):

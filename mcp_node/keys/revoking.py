@@ -3,6 +3,7 @@
 import asyncio
 
 from mcp_node.agents.caller import Caller
+from mcp_node.background import Background
 from mcp_node.keys.consent import MayEndAdmin, outcome_of
 from mcp_node.keys.presence import others
 from mcp_node.operations import Result, operation
@@ -29,6 +30,7 @@ class Revocation(MayEndAdmin):
 class Revoked(Result):
     name: str
     key: str
+    fingerprint: str
     heard: list[str]
     not_heard: list[str]
     """Members that will accept the key until they next reach one that has heard."""
@@ -39,7 +41,8 @@ class Revoked(Result):
 
 
 class Revoking:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, background: Background) -> None:
+        self._background = background
         self._device = device
         self._keyring = device.membership.keyring
         self._admission = device.membership.admission
@@ -53,6 +56,7 @@ class Revoking:
         name, settlement = name_of(roster, key), Settlement()
         if roster.was_appointed(key):
             settlement = self._revoke_admin(roster, key, args)
+            self._tell_those_out_with(key)
         elif not roster.is_barred(key):
             self._admission.as_admin()
             args.confirm(_consequence(name, key))
@@ -64,6 +68,7 @@ class Revoking:
         return Revoked(
             name=name,
             key=key.text,
+            fingerprint=key.fingerprint,
             heard=sorted(heard),
             not_heard=sorted({member.name for member in members} - heard),
             kept=sorted(each.name for each in settlement.kept),
@@ -90,6 +95,12 @@ class Revoking:
         args.confirm(_consequence(name_of(roster, key), key), outcome_of(settlement))
         self._admission.revoke_admin(key, settlement, args.phrase)
         return settlement
+
+    def _tell_those_out_with(self, admin: PublicKey) -> None:
+        roster = self._keyring.joined_roster
+        for key in roster.former_members():
+            if key == admin or not roster.is_barred(key):
+                self._background.spawn(self._device.membership.tell_it_is_out(key))
 
     async def _has_heard(self, member: Member, key: PublicKey) -> bool:
         # The call follows the statement down the same links, so it cannot overtake it.

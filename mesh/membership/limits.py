@@ -25,7 +25,7 @@ CLOSED_INVITES_KEPT = 100
 # A device that waits for approval asks this often, and asks this many members at once.
 KNOCK_INTERVAL_S = 1.0
 MAX_CONTACTS = 8
-# How long a device that leaves waits for a sign that it was heard.
+# How long a device that leaves waits for a sign that it was heard, and one that is out is sought.
 FAREWELL_S = 5.0
 
 # Several times the backup of the largest roster that a link will carry.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mesh.crypto import PublicKey, SigningKey
 from mesh.crypto.phrases import phrase_of, root_of
-from mesh.errors import MeshError
+from mesh.errors import MeshError, PeerError
 from mesh.membership.admission import Admission
 from mesh.membership.backup import Backup
 from mesh.membership.exchange import Exchange
@@ -15,12 +15,12 @@ from mesh.membership.greeting import Greeting
 from mesh.membership.invites import InviteCode
 from mesh.membership.joining import Joiner, Welcome
 from mesh.membership.keyring import Keyring, StoredRoster
-from mesh.membership.limits import GREETING_TIMEOUT_S
+from mesh.membership.limits import FAREWELL_S, GREETING_TIMEOUT_S
 from mesh.membership.lookup import explain_exit
 from mesh.membership.root import by_root, founded
 from mesh.membership.succession import Succession
 from mesh.names import checked_name
-from mesh.net import Address, Link, Network
+from mesh.net import Address, Link, LinkClosed, Network
 from mesh.roster import DeviceId, Kind, Member, Roster
 
 
@@ -97,6 +97,15 @@ class Membership:
         self._exchange.open(link, holds)
         return not link.closed
 
+    async def tell_it_is_out(self, key: PublicKey) -> None:
+        """Dials a former member once, to turn it away.
+
+        One that still heeds a stolen admin takes the rest for revoked, so it would never ask.
+        """
+        with suppress(MeshError, PeerError, LinkClosed, TimeoutError):
+            async with asyncio.timeout(FAREWELL_S), self.network.dial(key.text) as link:
+                await Greeting(link, self.keyring, self.admission).run()
+
     def received(self, link: Link, frame: bytes) -> None:
         """Takes a frame of a settled link that starts with a zero byte. It may close the link."""
         self._exchange.received(link, frame)
@@ -150,6 +159,10 @@ class Membership:
 
     async def recover(self, phrase: str, name: str, addresses: Sequence[Address] = ()) -> None:
         """Makes this device an admin, whether it is a member, locked out, or new."""
+        if self.keyring.identity.mesh and not self.roster:
+            # Its name and earlier keys are in the roster that it lost, so that is fetched first.
+            with suppress(MeshError):
+                await self.knock(root_of(phrase).public.text, name, addresses, 0)
         if self.roster:
             self.admission.appoint(self.key, phrase)
             for address in addresses:

@@ -29,20 +29,22 @@ def key_show(cli: Cli, args: Namespace) -> Json:
 
 
 def show_revoked(revoked: Json) -> None:
+    # By then its name may be another device's, which the same command would revoke.
+    again = f"mesh key revoke {revoked['fingerprint']}"
     say(f"{revoked['name']} is out of the mesh.")
     if revoked["heard"]:
         say(f"These have heard: {', '.join(revoked['heard'])}.")
     if revoked["not_heard"]:
         warn(
             f"These have not heard yet: {', '.join(revoked['not_heard'])}. Each will as soon as it "
-            "reaches a member that has. Run this command again to check."
+            f"reaches a member that has. To check, run `{again}`."
         )
     if revoked["dropped"]:
-        warn(f"Also out: {', '.join(revoked['dropped'])}. To keep one, run this again with --keep.")
+        warn(f"Also out: {', '.join(revoked['dropped'])}. To keep one, run `{again} --keep NAME`.")
     if revoked["left_out"]:
         warn(
             f"Still out, because it had revoked them: {', '.join(revoked['left_out'])}. "
-            "If a thief did that, run this again with --keep NAME."
+            f"If a thief did that, run `{again} --keep NAME`."
         )
 
 

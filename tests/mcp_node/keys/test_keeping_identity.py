@@ -68,7 +68,7 @@ def test_replacing_a_key_keeps_name_agents_and_mail_but_no_grants(nodes):
     b.down()
     (b.home / "roster.json").unlink()
     assert b.up().refused("init", "another")["error"] == "already_in_mesh"
-    b.run("join", "--mesh", a.status()["mesh"]["id"], "--address", a.address)
+    b.run("key", "recover", "--address", a.address, stdin=a.recovery_phrase)
     assert register(b, "bob") == agent
     exchange_mail(a, b)
 

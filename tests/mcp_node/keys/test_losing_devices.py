@@ -100,6 +100,20 @@ def test_an_admins_laptop_is_stolen_and_the_thief_revokes_everyone(nodes):
     assert a.refused("invite")["error"] == "revoked"
 
 
+def test_a_device_that_a_stolen_admin_cut_off_is_told_that_it_fell_with_it(nodes):
+    a, b, forgotten = nodes.mesh("a", "b", "forgotten")
+    a.run("key", "revoke", "b", "--yes")
+    problem(b, "revoked")
+    a.down()
+    forgotten.down()
+    b.run("key", "recover", stdin=a.recovery_phrase)
+    b.run("key", "revoke", "a", "--keep", "none", "--yes", stdin=a.recovery_phrase)
+
+    assert problems(forgotten.up()) == {}
+    b.run("key", "revoke", "a")
+    assert "was not kept" in problem(forgotten, "revoked")
+
+
 def test_the_only_admins_disk_dies(nodes):
     a, b = nodes.mesh("a", "b")
     phrase = a.recovery_phrase
@@ -148,8 +162,10 @@ def test_a_wiped_device_comes_back_under_its_old_name_and_inherits_nothing(nodes
 
     code = a.run("invite")["code"]
     assert "mesh key revoke b" in b.refused("join", code, "--address", a.address)["message"]
-    a.run("key", "revoke", "b", "--yes")
+    add_absent(a, "away")
+    check = a.shell("key", "revoke", "b", "--yes").stderr.split("`")[1]
     b.run("join", code, "--address", a.address)
+    assert a.run(*check.split()[1:], "--yes")["heard"] == ["b"]
 
     assert register(b, "bob") != old_agent
     eventually(lambda: delivery(a, "alice", queued)["status"] == "failed")
