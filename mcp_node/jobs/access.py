@@ -47,13 +47,11 @@ class Access:
             f"with: mesh allow {member.name} run --in FOLDER",
         )
 
-    async def admit_local(self, route: Route, standing_in: Path | None, *, roams: bool) -> Route:
-        """Admit the route of an agent that works in `standing_in`. One that `roams` has the whole
+    async def admit_local(self, route: Route, project: Path | None, *, roams: bool) -> Route:
+        """Admit the route of an agent that works in `project`. One that `roams` has the whole
         of that folder's repository as its project.
         """
         route = await self._located(route, None)
-        # Some desktop apps start their MCP servers in `/`, which is nobody's project.
-        project = standing_in if standing_in and standing_in.name else None
         if route.cwd is None and project is None:
             raise MeshError("invalid_request", "`cwd` is required: your project is not known.")
         cwd = _resolved(route.cwd or ".", project)

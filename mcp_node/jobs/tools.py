@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from mcp_node.agents.caller import Caller
 from mcp_node.agents.devices import member_named
+from mcp_node.context.workplace import working_folder
 from mcp_node.core import Core
 from mcp_node.jobs.dispatcher import Dispatcher
 from mcp_node.jobs.journal import Journal
@@ -264,10 +265,7 @@ def _job_id(caller: Caller) -> str:
 
 
 def _project(caller: Caller) -> Path | None:
-    # Where the host runs comes first, because a model can register any `project_dir`.
-    if caller.cwd is None and caller.agent.project_dir:
-        return Path(caller.agent.project_dir)
-    return caller.cwd
+    return caller.cwd if caller.client.door == "worker" else working_folder(caller)
 
 
 def _standing(job: Job) -> Standing:
