@@ -260,7 +260,8 @@ class JobTools:
 
 def _job_id(caller: Caller) -> str:
     """The same for a call that is made again, by its caller or by the relay after a restart."""
-    attempt = caller.request_id or caller.relayed or secrets.token_hex(16)
+    relayed = caller.relayed and (caller.relayed.key, caller.relayed.fingerprint)
+    attempt = caller.request_id or relayed or secrets.token_hex(16)
     return hashlib.sha256(to_json([caller.agent.id, attempt])).hexdigest()[:12]
 
 

@@ -174,7 +174,7 @@ def test_a_job_stays_within_the_callers_repository(desk, laptop, asker):
     with pytest.raises(MeshError, match="is not a folder"):
         asker.dispatch("Go.", cwd="absent")
     with pytest.raises(MeshError, match="your project is not known"):
-        asker.dispatch("Go.", standing_in=desk.home)
+        Asker(laptop).dispatch("Go.", standing_in=desk.home)
     claims_all = laptop.agent("greedy", project_dir=str(desk.root))
     with pytest.raises(MeshError, match="outside your project"):
         claims_all.call("dispatch_job", agent="claude-code", task="Go.", cwd=str(desk.home))
