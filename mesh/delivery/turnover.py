@@ -27,14 +27,19 @@ class Turnover:
 
     def follow_roster(self) -> None:
         with self._local.storage.transaction():
-            self._follow_own_key()
-            self._follow_members()
+            # Leaving takes a new key. Under the old one, the roster is only lost, and will be back.
+            *_, key = self._local.recall("identity", (None,))
+            lost = self._local.roster is NO_MESH and key == self._local.key.public
+            self._follow_own_key(lost)
+            if not lost:
+                self._follow_members()
 
-    def _follow_own_key(self) -> None:
+    def _follow_own_key(self, roster_is_lost: bool) -> None:
         local = self._local
         present = (local.roster.mesh, local.id, local.key.public)
         mesh, device, key = local.recall("identity", (NO_MESH.mesh, *present[1:]))
-        if device != local.id or mesh not in (NO_MESH.mesh, local.roster.mesh):
+        moved = mesh not in (NO_MESH.mesh, local.roster.mesh) and not roster_is_lost
+        if device != local.id or moved:
             # What was said in one mesh, or as another device, must not leak into the next.
             self._replica.drop_author(device)
         elif (mesh, device, key) != present:

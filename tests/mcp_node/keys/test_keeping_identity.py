@@ -192,13 +192,18 @@ def test_a_damaged_roster_is_fetched_again_with_its_revocations(nodes):
     add_absent(a, "c")
     a.run("key", "revoke", "c", "--yes")
     register(b, "bob")
-    a.sees("bob:b")
+    register(a, "alice")
+    b.sees("alice:a")
+    a.down()
+    queued = send(b, "bob", "alice:a", "queued before the damage")
     b.down()
     (b.home / "roster.json").write_text("{")
 
     cure = problem(b.up(), "roster_lost").split("`")[1]
-    b.run(*cure.split()[1:], "--address", a.address)
+    b.run(*cure.split()[1:], "--address", a.up().address)
     links(b, "a")
+    eventually(lambda: delivery(b, "bob", queued)["status"] == "delivered")
+    a.sees("bob:b")
     exchange_mail(a, b)
 
 
