@@ -20,11 +20,11 @@ from dataclasses import dataclass, field
 from pydantic import Field
 
 from mcp_node.validation import Seconds, TeamName
-from mcp_node.work.events import Hold, Id, Wire
+from mcp_node.work.events import BoardModel, Hold, Id
 from mesh.device import DeviceId
 
 
-class Ask(Wire):
+class Ask(BoardModel):
     team: TeamName
     wanted: Hold
     replaces: frozenset[Id] = Field(frozenset(), max_length=1000)
@@ -35,7 +35,7 @@ class Ask(Wire):
         return [h for h in holds if h.id not in self.replaces and h.collides(self.wanted)]
 
 
-class Answer(Wire):
+class Answer(BoardModel):
     holders: tuple[Hold, ...] = ()
     rival: Hold | None = None
     finished: bool = False

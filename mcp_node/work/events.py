@@ -50,11 +50,11 @@ class Party(NamedTuple):
         return agent_id(self.device, team, self.name)
 
 
-class Wire(BaseModel):
+class BoardModel(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-class Statement(Wire):
+class Statement(BoardModel):
     id: Id
     revision: int = Field(0, ge=0, lt=2**53)
     """Of several statements of one subject, the highest counts."""
@@ -126,7 +126,7 @@ def claim_on(task_id: str) -> tuple[str]:
     return (TASK + task_id,)
 
 
-class Contract(Wire):
+class Contract(BoardModel):
     name: Title
     definition: Text = ""
 
@@ -167,7 +167,7 @@ Ending = Literal[
 ]
 
 
-class Closed(Wire):
+class Closed(BoardModel):
     kind: Literal["closed"] = "closed"
     id: Id
     how: Ending
@@ -176,7 +176,7 @@ class Closed(Wire):
     summary: Text = ""
 
 
-class Progress(Wire):
+class Progress(BoardModel):
     kind: Literal["progress"] = "progress"
     id: Id
     """The task. An agent without one reports on a subject of its own."""
@@ -191,7 +191,7 @@ Subject = Task | Hold | Plan | Conflict
 Body = Annotated[Task | Hold | Plan | Conflict | Closed | Progress, Field(discriminator="kind")]
 
 
-class Event(Wire):
+class Event(BoardModel):
     id: Id
     team: TeamName
     by: Party
@@ -213,7 +213,7 @@ class Event(Wire):
         return self.by.device == device
 
 
-class Record(Wire):
+class Record(BoardModel):
     """What one gossip slot holds: events that must arrive together."""
 
     version: Literal[1] = 1

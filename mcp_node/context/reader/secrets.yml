@@ -42,6 +42,13 @@ rules:
       (?xi)
       (?:bearer|authorization["']?:\x20?["']?(?:basic|token))\x20([a-z0-9_.~+/=-]{16,})
 
+  - name: The cookies in an HTTP header
+    id: mesh.cookies
+    confidence: medium
+    pattern: |
+      (?xi)
+      \bcookie["']?:\x20?["']?([a-z0-9_.-]{1,64}=[^\n"'`]{8,})
+
   - name: An AWS access key on its own
     id: mesh.aws-access-key
     confidence: medium

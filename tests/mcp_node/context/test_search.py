@@ -150,6 +150,7 @@ SECRETS = [
     ("psql postgres://app:{}@db.corp.io/shop", noise(12)),
     ("export DB_PASSWORD={}", "tulipwoodbench"),
     ('{{"password": "{}"}}', "correct horse"),
+    ("curl -H 'Cookie: {}' localhost", "theme=dark; session=plumtreeladder"),
     ("the password is {}.", "hunter2hunter"),
     ("api_key: {0}\nand again {0}", noise(30) + "1"),
     ("curl -H 'Authorization: Bearer {}'", noise(32)),
