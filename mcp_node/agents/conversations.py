@@ -17,7 +17,7 @@ from mcp_node.agents.registry import Registry
 from mcp_node.retries import Attempt
 from mcp_node.system import login_name
 from mesh.errors import MeshError
-from mesh.names import as_name
+from mesh.names import as_name, fold
 from mesh.signals import Signal
 from mesh.store import Store
 
@@ -90,6 +90,15 @@ class Conversations:
         return self._agents.named_here(team, name) or self._agents.create(
             team, name, agent_type="cli", **_whereabouts(project)
         )
+
+    async def correspondent(self, team: str | None, cwd: Path | None) -> Agent:
+        """The person, for mail alone. That must not tell the mesh what folder they are in."""
+        if team is None:
+            in_use = {fold(agent.team): agent.team for agent in self._agents}
+            others = [name for folded, name in in_use.items() if folded != "default"]
+            fallback = others[0] if len(others) == 1 else "default"
+            team = in_use.get((await detect(cwd)).team, fallback)
+        return await self.acting_as(None, team, None)
 
     def register(
         self,

@@ -44,9 +44,9 @@ class Cli:
         return ask(self.home, {"operation": operation, "arguments": arguments})
 
     def act(self, tool: str, /, **arguments: Any) -> Json:
-        """Run an operation as the agent that the `AS_AGENT` options name."""
+        """Run a mail tool as the agent that the `AS_AGENT` options name."""
         who = {"as_agent": True, "name": self._args.acting_as, "team": self._args.team}
-        return ask(self.home, {"operation": tool, "arguments": arguments, **who})
+        return ask(self.home, {"operation": tool, "arguments": arguments, "for_mail": True, **who})
 
     def peek(self, operation: str, /, timeout_s: float = 30, **arguments: Any) -> Json:
         """As `call`, but raise `NotRunning` rather than start the node."""

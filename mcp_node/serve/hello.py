@@ -33,6 +33,7 @@ class CommandHello(Hello):
     operation: str
     arguments: dict[str, Any] = Field(default_factory=dict)
     as_agent: bool = False
+    for_mail: bool = False
     only_tools: bool = False
 
 

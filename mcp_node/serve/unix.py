@@ -16,6 +16,7 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from mcp_node.agents.caller import Caller, Client
+from mcp_node.agents.model import Agent
 from mcp_node.core import Core
 from mcp_node.limits import LONGEST_WAIT_S, MAX_REQUEST_BYTES
 from mcp_node.operations import Json
@@ -78,14 +79,16 @@ class UnixDoor:
         try:
             called = self._node.operations.find(hello.operation, only_tools=hello.only_tools)
             if hello.as_agent:
-                conversations = self._node.conversations
-                caller.known_agent = await conversations.acting_as(
-                    hello.name, hello.team, hello.cwd
-                )
+                caller.known_agent = await self._agent(hello)
                 self._node.agents.touch(caller.known_agent)
             return {"result": await self._node.operations.call(called, caller, hello.arguments)}
         except MeshError as error:
             return error.as_json()
+
+    async def _agent(self, hello: CommandHello) -> Agent:
+        if hello.name is None and hello.for_mail:
+            return await self._node.conversations.correspondent(hello.team, hello.cwd)
+        return await self._node.conversations.acting_as(hello.name, hello.team, hello.cwd)
 
 
 async def _until_closed(reader: asyncio.StreamReader) -> None:

@@ -35,6 +35,19 @@ def test_agents_keep_names_and_mail_on_joining_and_stay_local_until_shared(nodes
     eventually(lambda: "bob:b" not in a.addresses())
 
 
+def test_reading_or_sending_mail_in_a_private_folder_tells_the_mesh_nothing_of_it(nodes):
+    a, b = nodes.mesh("a", "b")
+    diary = a.user_home / "diary"
+    subprocess.run(["git", "init", "--quiet", diary], check=True)
+    a.run("inbox", cwd=diary)
+    bob = b.agent("bob")
+    a.sees("bob:b")
+    a.run("send", "bob:b", "hello", cwd=diary)
+    (message,) = bob.call("get_inbox", wait_s=40)["messages"]
+    assert (message["from_address"], message["from_team"]) == ("pat:a", "shop")
+    assert "diary" not in str(b.run("agents")) + str(a.run("teams"))
+
+
 def test_agents_keep_names_and_mail_on_leaving(nodes):
     a, b = nodes.mesh("a", "b")
     alice, bob = a.agent("alice"), b.agent("bob")
