@@ -6,6 +6,7 @@ and if anything is amiss it says nothing.
 
 import json
 import os
+import socket
 import sys
 
 from mcp_node import hosts
@@ -36,6 +37,7 @@ def run_hook(host: str, *, project: bool) -> int:
     if event is None:
         return 0
     event |= {"host": host, "project": project, "parent_pid": os.getppid()}
+    socket.setdefaulttimeout(_TIMEOUT_S)  # connecting blocks too, once a stalled node has a queue
     try:
         hello = {"operation": "hook_event", "arguments": event}
         text = ask(Home(), hello, start=False, timeout_s=_TIMEOUT_S)["text"]

@@ -114,13 +114,19 @@ class Gates:
         if event.kind == "start":
             return self._recap(agent)
         if event.kind == "stop":
-            return [] if event.continued else [self._hold_turn(agent)]
+            return [] if event.continued or self._is_unseen(event) else [self._hold_turn(agent)]
         if event.kind == "shown":
             return []
         if event.hint:
             self._waker.confirm(agent)
         unread = None if event.hint else self._unread(agent)
         return [*self._recap(agent), unread, *_ask(self._node.hooks.reminders, agent)]
+
+    def _is_unseen(self, event: Event) -> bool:
+        """Whether a turn has run on in a conversation that its user has since left."""
+        return not adapter(event.host).prompts_show and not self._terminals.may_show(
+            terminal_of(event.parent_pid), Conversation(event.host, event.session)
+        )
 
     def _recap(self, agent: Agent) -> list[str | None]:
         if agent.id not in self._forgetful:

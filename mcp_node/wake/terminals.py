@@ -71,7 +71,10 @@ class Terminals:
     def shows(self, client: Client, conversation: Conversation) -> bool:
         """False if the client's terminal is known to show something else."""
         relay = self._relays.get(client)
-        return relay is None or self._seated(relay.terminal) in (None, conversation.id)
+        return relay is None or self.may_show(relay.terminal, conversation)
+
+    def may_show(self, terminal: str | None, conversation: Conversation) -> bool:
+        return self._seated(terminal) in (None, conversation.id)
 
     def show(self, terminal: str, conversation: Conversation, *, cleared: bool) -> None:
         """The terminal has turned to this conversation. An empty id stands for its start page."""

@@ -197,7 +197,8 @@ class Waker:
                 self._node.spawn(self._notices.status_line(agent, client))
             return self._settle(agent, alarm, "skipped", str(refusal))
         except OSError as error:
-            label = ("pending", f"its host could not be reached ({error.strerror or error})")
+            cause = error.strerror or str(error) or "timed out"
+            label = ("pending", f"its host could not be reached ({cause})")
         self._label(agent, alarm, *label)
         alarm.retry_at = time.monotonic() + self._retry_after_s * alarm.tries
         return 0

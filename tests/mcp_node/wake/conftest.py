@@ -56,6 +56,8 @@ class ScriptedHost:
         """What `mesh hook` would say to the model, had this host run it."""
         payload = {"hook_event_name": name, "session_id": self.session, **fields}
         event = hosts.facet(self.program, "hooks").DIALECT.read(payload)
+        if event is None:
+            return None
         event |= {"host": self.program, "project": project, "parent_pid": self.client.process.pid}
         return self.node.call("hook_event", **event)["text"]
 

@@ -1,10 +1,14 @@
 import json
+import socket
+from contextlib import ExitStack
 
 import pytest
 
 from mcp_node import hosts
+from mcp_node.home import Home
 from mcp_node.hosts.events import edited_paths
 from tests.support.letters import send
+from tests.support.nodes import TEAM
 
 
 def run_hook(node, host, payload):
@@ -35,6 +39,29 @@ def test_mail_is_announced_at_a_prompt_and_urgent_mail_holds_a_turn_once(node, h
     node.down()
     node.up()
     assert agent.hook("Stop") is None
+
+
+def test_no_turn_is_added_to_a_conversation_that_its_user_has_left(node, host):
+    agent = host(node, program="opencode")
+    agent.hook("Shown", source="resume")
+    agent.call("register_agent", name="backend", team=TEAM)
+    send(node, "backend", auto_poke=False, urgent=True)
+    for elsewhere in ("", "another"):
+        agent.hook("Shown", session_id=elsewhere, source="resume")
+        assert agent.hook("Stop") is None
+    agent.hook("Shown", source="resume")
+    assert "Urgent" in agent.hook("Stop")
+
+
+def test_a_hook_does_not_queue_for_a_node_that_has_stalled(nodes):
+    node = nodes.add()
+    (home := Home(str(node.home))).create()
+    with ExitStack() as stack:
+        stalled, queued = (stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(2))
+        stalled.bind(home.socket)
+        stalled.listen(0)
+        queued.connect(home.socket)
+        assert run_hook(node, "claude-code", event("Stop")) == (0, "", "")
 
 
 def test_a_hook_that_is_installed_twice_acts_once(node, host):

@@ -7,6 +7,7 @@ import pytest
 from mesh.errors import MeshError
 from tests.support.letters import delivery, reaches, send
 from tests.support.nodes import TEAM, eventually
+from tests.support.transcripts import ClaudeCode
 
 
 @pytest.mark.parametrize("program", ["claude-code", "gemini"])
@@ -56,6 +57,7 @@ def test_ten_conversations_in_one_folder_each_resume_as_themselves(node, host):
         before = list(pool.map(lambda name: host(node, name), names))
         for name, terminal in zip(names, before, strict=True):
             leases[name] = terminal.call("reserve_resources", resources=[f"api:{name}"])["lease_id"]
+            ClaudeCode(node.user_home, node.project, terminal.session).say(f"I am {name}")
             terminal.client.close()
         eventually(lambda: not any(node.addresses().values()))
         for name in names:
@@ -68,6 +70,8 @@ def test_ten_conversations_in_one_folder_each_resume_as_themselves(node, host):
         assert [message["body"] for message in terminal.wake_up()] == [f"for {name}"]
         assert terminal.address == f"{name}:a"
         assert leases[name] in terminal.hook("SessionStart", source="compact")
+        said = after[0].call("read_session", address=f"{name}:a")["messages"]
+        assert [message["text"] for message in said] == [f"I am {name}"]
 
 
 def test_a_subagent_leaves_its_parent_as_it_was(node, host):
