@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -76,11 +75,12 @@ def _permissions(home: Home) -> Iterator[Finding]:
         return
     exposed = []
     # The home's own mode shields all in it. The files of secrets are checked in case it is copied.
-    files = [path for path in root.iterdir() if path.is_file() and path.name != "config.toml"]
+    inside = root.iterdir() if root.stat().st_uid == os.getuid() else ()
+    files = [path for path in inside if path.is_file() and path.name != "config.toml"]
     for path in (root, *files):
         found = path.stat()
         if found.st_uid != os.getuid():
-            exposed.append((path, "belongs to another user", f"sudo chown {os.getuid()}"))
+            exposed.append((path, "belongs to another user", f"sudo chown -R {os.getuid()}"))
         elif found.st_mode & 0o077:
             exposed.append((path, "is open to other users", "chmod go="))
     for path, fault, command in exposed:
@@ -108,5 +108,5 @@ def _host(host: str, home: Home, target: Target) -> Iterator[Finding]:
         return
     yield Finding(host, "Wired.")
     check = getattr(wiring(host), "check", None)
-    if check and shutil.which(hosts.package(host).PROGRAM, path=target.environ.get("PATH")):
+    if check and target.can_run(hosts.package(host).PROGRAM):
         yield from (Finding(host, *finding) for finding in check(target))

@@ -3,12 +3,16 @@
 import codecs
 import difflib
 import os
+import re
 import stat
 import time
 from pathlib import Path
 from urllib.parse import quote
 
 from mesh.files import write_private
+
+# A string of JSON or TOML, and what shows it to be a key.
+_STRING = re.compile(r"""("(?:[^"\\\n]|\\.)*+"|'[^'\n]*')(\s*[:=])?""")
 
 
 class UserFile:
@@ -32,10 +36,12 @@ class UserFile:
         return codecs.BOM_UTF8 + content if saved.startswith(codecs.BOM_UTF8) else content
 
     def diff(self, content: bytes | None) -> str:
-        # No context: the lines around ours often hold other servers' secrets.
+        """Without context, or the values that stay on a changed line: those are often secrets."""
         old, new = self.text.splitlines(), as_text(content or b"").splitlines()
         name = str(self.path)
-        return "\n".join(difflib.unified_diff(old, new, name, name, n=0, lineterm=""))
+        lines = list(difflib.unified_diff(old, new, name, name, n=0, lineterm=""))
+        staying = _values(lines[2:], "-") & _values(lines[2:], "+")
+        return _STRING.sub(lambda each: '"…"' if each[0] in staying else each[0], "\n".join(lines))
 
     def check_writable(self) -> None:
         folder = next(parent for parent in self.real.parents if parent.exists())
@@ -55,6 +61,11 @@ class UserFile:
         mode = stat.S_IMODE(self.real.stat().st_mode)
         write_private(self.real, content)
         self.real.chmod(mode)
+
+
+def _values(diff: list[str], sign: str) -> set[str]:
+    side = "\n".join(line for line in diff if line.startswith(sign))
+    return {string for string, is_key in _STRING.findall(side) if not is_key}
 
 
 def as_text(content: bytes) -> str:

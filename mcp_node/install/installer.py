@@ -1,7 +1,6 @@
 """`mesh install` and `mesh uninstall`. A host's files are all changed, or none of them."""
 
 import json
-import shutil
 import subprocess
 import tomllib
 from collections import defaultdict
@@ -16,7 +15,7 @@ from typing import Any
 from mcp_node import hosts
 from mcp_node.home import Home
 from mcp_node.install.files import Backups, UserFile, as_text
-from mcp_node.install.parts import Part, Server, SharedServer
+from mcp_node.install.parts import Part, Server, Settings, SharedServer
 from mcp_node.install.target import Target
 from mesh.errors import MeshError
 
@@ -33,7 +32,7 @@ def found_hosts(target: Target) -> list[str]:
     return [
         host
         for host in hosts.NAMES
-        if shutil.which(hosts.package(host).PROGRAM, path=target.environ.get("PATH"))
+        if target.can_run(hosts.package(host).PROGRAM)
         or hosts.package(host).folder(target.environ).is_dir()
     ]
 
@@ -59,6 +58,8 @@ class Installer:
             with _naming(path):
                 file = UserFile(path)
                 self._check_inside_project(file)
+                if remove and not _is_wired(parts, file.text):
+                    continue
                 text = _without(parts, file.text) if remove else _with(parts, file.text)
                 if text != file.text:
                     file.check_writable()
@@ -96,7 +97,7 @@ class Installer:
         """The file as it was before the install, if nothing else has changed it since."""
         for saved in self._backups.newest_first(file):
             text = as_text(saved)
-            if _with(parts, text) == file.text and _without(parts, text) == text:
+            if _with(parts, text) == file.text and not _is_wired(parts, text):
                 return saved
         return None
 
@@ -108,7 +109,7 @@ class Installer:
 
     def _change_through_host(self, part: SharedServer, change: Change) -> bool:
         """False if the host's program is absent, or might not keep what is in the file."""
-        if not shutil.which(part.adder[0], path=self._target.environ.get("PATH")):
+        if not self._target.can_run(part.adder[0]):
             return False
         try:
             json.loads((change.file.saved or b"{}").decode())
@@ -141,6 +142,10 @@ def _with(parts: list[Part], text: str) -> str:
 
 def _without(parts: list[Part], text: str) -> str:
     return reduce(lambda so_far, part: part.take_out(so_far), reversed(parts), text)
+
+
+def _is_wired(parts: list[Part], text: str) -> bool:
+    return _without([part for part in parts if not isinstance(part, Settings)], text) != text
 
 
 @contextmanager

@@ -5,17 +5,21 @@ said after an install, and `check(target)`, which yields further findings for `m
 """
 
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mcp_node.hosts import NAMES
 from mcp_node.install.documents import Document, JsonDocument, Keys, TomlDocument
+from mcp_node.install.target import IF_INSTALLED
 
 MARK = "Written by `mesh install`"
 
 # Other servers for this job have tools of the same names, and a model would mix them up.
-_OLDER_SERVERS = re.compile(r"cross-agent-teams|\bxats\b|agent-bus|\bhcom\b", re.IGNORECASE)
-_OUR_HOOK = re.compile(r"\bmesh'? hook [a-z]")
+_OLDER_SERVERS = re.compile(
+    r"agent[-_](teams|bus|collab)|chat[-_]across|\b(xats|hcom)\b", re.IGNORECASE
+)
 
 
 @dataclass
@@ -110,8 +114,12 @@ class Server(Keyed):
     entry: dict[str, Any]
 
     def older_servers(self, text: str) -> list[str]:
-        servers = self.document(text).get(self.keys[:-1], dict) or {}
+        servers = self._servers(self.document(text))
+        servers.pop(str(self.keys[-1]), None)
         return [name for name, entry in servers.items() if _OLDER_SERVERS.search(f"{name} {entry}")]
+
+    def _servers(self, document: Document) -> dict[str, Any]:
+        return document.get(self.keys[:-1], dict) or {}
 
     def _add(self, document: Document) -> None:
         entry, current = dict(self.entry), document.get(self.keys, dict)
@@ -122,6 +130,10 @@ class Server(Keyed):
             key = "command" if isinstance(entry["command"], list) else "args"
             entry[key] = [*entry[key], *options]
         document.set(self.keys, entry)
+        # The hooks follow the home of this install, so the server must not keep an earlier one.
+        for table in ("env", "environment"):
+            if table not in entry and document.get([*self.keys, table, "MESH_HOME"]):
+                document.remove([*self.keys, table, "MESH_HOME"])
 
     def _take_out(self, document: Document) -> None:
         if _is_our_server(document.get(self.keys, dict) or {}):
@@ -165,6 +177,10 @@ class Defaults(Keyed):
                 document.remove([*self.keys, key])
 
 
+class Settings(Defaults):
+    """Settings that a user might choose too, so that they are no sign of an install."""
+
+
 @dataclass
 class Items(Keyed):
     """Items of a list. A hook of ours with another path or other options is replaced in place."""
@@ -200,4 +216,12 @@ def _is_our_hook(item: Any) -> bool:
     # A group to which the user has added a hook of their own is theirs.
     if isinstance(group := item.get("hooks"), list):
         return bool(group) and all(map(_is_our_hook, group))
-    return bool(_OUR_HOOK.search(str(item.get("command"))))
+    # So is a command that does anything else besides.
+    try:
+        words = shlex.split(str(item.get("command")).removeprefix(IF_INSTALLED))
+    except ValueError:
+        return False
+    match words:
+        case ["env", _, program, "hook", host, *options] | [program, "hook", host, *options]:
+            return Path(program).name == "mesh" and host in NAMES and options in ([], ["--project"])
+    return False

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_node.home import Home
+from mcp_node.install.target import FOLDER_VARIABLES
 from mesh.errors import MeshError
 from mesh.files import write_private
 
@@ -50,7 +51,11 @@ def service(
     program: str, home: Home, environ: Mapping[str, str], system: str = sys.platform
 ) -> Service:
     # The PATH lets jobs find the hosts. An invite code is a secret, and is needed only once.
-    env = {name: value for name, value in environ.items() if name.startswith("MESH_")}
+    env = {
+        name: value
+        for name, value in environ.items()
+        if name.startswith("MESH_") or name in FOLDER_VARIABLES
+    }
     env.pop("MESH_INVITE", None)
     env |= {"MESH_HOME": home.path, "PATH": environ.get("PATH", os.defpath)}
     command = [program, "up", "--foreground"]

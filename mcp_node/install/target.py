@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +14,15 @@ from mcp_node.home import Home
 from mesh.errors import MeshError
 
 HOOK_TIMEOUT_S = 10
+
+# These move the hosts' folders. Whoever starts the node must pass them on, or it looks elsewhere.
+FOLDER_VARIABLES = (
+    *("CODEX_HOME", "CLAUDE_CONFIG_DIR", "KIMI_CODE_HOME", "GEMINI_CLI_HOME"),
+    *("XDG_CONFIG_HOME", "XDG_DATA_HOME"),
+)
+
+# A teammate who has not installed teammesh gets the repository's hooks too.
+IF_INSTALLED = "! command -v mesh >/dev/null || "
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,9 @@ class Target:
         chosen = self.environ.get("MESH_HOME")
         return {"MESH_HOME": Home(chosen).path} if chosen and not self.project else {}
 
+    def can_run(self, program: str) -> bool:
+        return shutil.which(program, path=self.environ.get("PATH")) is not None
+
     def folder(self, host: str, in_project: str) -> Path:
         if self.project:
             return self.project / in_project
@@ -52,9 +65,7 @@ class Target:
         return [*prefix, self.program, "hook", host, *(["--project"] if self.project else [])]
 
     def hook(self, host: str) -> str:
-        # A teammate who has not installed teammesh gets the repository's hooks too.
-        guard = "! command -v mesh >/dev/null || " if self.project else ""
-        return guard + shlex.join(self.hook_words(host))
+        return (IF_INSTALLED if self.project else "") + shlex.join(self.hook_words(host))
 
     def hook_group(self, host: str, matcher: str | None, timeout: int = HOOK_TIMEOUT_S) -> Any:
         """A hook in the shape that Claude Code, Codex and Gemini CLI share."""

@@ -19,12 +19,14 @@ _WIRING = (
     arg("--dry-run", action="store_true", help="show a diff, and change nothing"),
     arg("--project", action="store_true", help="this repository's config, fit to commit"),
 )
+_NOT_INSTALLED = "not installed"
 _ADDRESS = "an agent (name or name:device) or a whole device"
 
 
 def show_wiring(result: Json) -> None:
-    if not result["hosts"]:
-        say("No agent host was found, so there is nothing to take out.")
+    if all(host["outcome"] == _NOT_INSTALLED for host in result["hosts"]):
+        say("Nothing is installed, so there is nothing to take out.")
+        return
     for host in result["hosts"]:
         say(style(host["host"].ljust(12), "bold"), host["outcome"])
         for file in host["files"]:
@@ -108,7 +110,7 @@ def _wire_one(installer: "Installer", host: str, *, remove: bool, dry_run: bool)
     done = "would change" if dry_run else "removed" if remove else "installed"
     return {
         "host": host,
-        "outcome": done if changes else "unchanged",
+        "outcome": done if changes else _NOT_INSTALLED if remove else "unchanged",
         "files": files,
         "notes": notes,
     }

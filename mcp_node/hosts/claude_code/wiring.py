@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from mcp_node.hosts.claude_code import folder
 from mcp_node.hosts.claude_code.settings import refusal, settings_files
 from mcp_node.install import guidance
 from mcp_node.install.approvals import PRE_APPROVED, SHELL_PATTERNS
+from mcp_node.install.documents import Document
 from mcp_node.install.parts import Items, Part, Server, SharedServer
 from mcp_node.install.target import Target
 
@@ -20,6 +22,17 @@ _EVENTS = {
     "PreToolUse": _WATCHED_TOOLS,
     "Stop": None,
 }
+
+
+class _UserServer(SharedServer):
+    def _servers(self, document: Document) -> dict[str, Any]:
+        """With those of single projects, which is where `claude mcp add` puts one by default."""
+        servers = super()._servers(document)
+        for project in (document.get(["projects"], dict) or {}).values():
+            match project:
+                case {"mcpServers": dict(own)}:
+                    servers |= own
+        return servers
 
 
 def parts(target: Target) -> list[Part]:
@@ -50,7 +63,7 @@ def _server(target: Target, settings: Path) -> list[Part]:
     adder, remover = (
         ["claude", "mcp", verb, "--scope", "user", "mesh"] for verb in ("add-json", "remove")
     )
-    return [SharedServer(state, keys, entry, adder, remover)]
+    return [_UserServer(state, keys, entry, adder, remover)]
 
 
 def _instructions_file(project: Path) -> Path:

@@ -9,8 +9,8 @@ from typing import Any
 
 from mcp_node.install import guidance
 from mcp_node.install.approvals import GUARDED_COMMANDS, PRE_APPROVED
-from mcp_node.install.parts import MARK, Defaults, Items, OwnFile, Part, Server
-from mcp_node.install.target import Target
+from mcp_node.install.parts import MARK, Defaults, Items, OwnFile, Part, Server, Settings
+from mcp_node.install.target import FOLDER_VARIABLES, Target
 
 AFTERWARDS = "At its next start Codex asks you to review the new hooks. Trust them."
 
@@ -24,7 +24,7 @@ _EVENTS = {
 
 # Codex gives a server almost no environment, and ours may have to start the node.
 _PASSED_ON = [
-    "CODEX_HOME",
+    *FOLDER_VARIABLES,
     *(f"MESH_{name}" for name in ("HOME", "DEVICE", "PORT", "PEER_PORT", "LISTEN", "MDNS")),
 ]
 
@@ -49,7 +49,7 @@ def parts(target: Target) -> list[Part]:
         ),
         guidance.instructions(target.project / "AGENTS.md")
         if target.project
-        else Defaults(config, [], _SETTINGS),
+        else Settings(config, [], _SETTINGS),
         *(
             Items(folder / "hooks.json", ["hooks", event], [target.hook_group("codex", matcher)])
             for event, matcher in _EVENTS.items()
@@ -71,7 +71,7 @@ def _rules(target: Target) -> str:
 def check(target: Target) -> Iterator[tuple[str, str]]:
     try:
         hooks = listed_hooks(dict(target.environ), Path.cwd())
-    except (OSError, LookupError):
+    except (OSError, LookupError, ValueError):
         yield "Codex could not be asked whether it trusts the hooks.", "Look at /hooks in Codex."
         return
     ours = [hook for hook in hooks if "hook codex" in str(hook.get("command"))]
@@ -95,10 +95,12 @@ def listed_hooks(environ: dict[str, str], folder: Path) -> list[dict[str, Any]]:
     with subprocess.Popen(command, env=environ, stderr=subprocess.DEVNULL, **pipes) as server:
         assert server.stdout
         (deadline := threading.Timer(_PATIENCE_S, server.kill)).start()
-        print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
-        reply: dict[str, Any] = next(
-            (r for r in map(json.loads, server.stdout) if r.get("id") == 1), {}
-        )
-        deadline.cancel()
-        server.terminate()
+        try:
+            print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
+            reply: dict[str, Any] = next(
+                (r for r in map(json.loads, server.stdout) if r.get("id") == 1), {}
+            )
+        finally:
+            deadline.cancel()
+            server.terminate()
     return [hook for entry in reply["result"]["data"] for hook in entry["hooks"]]

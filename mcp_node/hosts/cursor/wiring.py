@@ -1,7 +1,7 @@
 """Cursor's config. It keeps its approvals where they cannot be written from outside."""
 
 from mcp_node.install import guidance
-from mcp_node.install.parts import Defaults, Items, Part, Server
+from mcp_node.install.parts import Items, Part, Server, Settings
 from mcp_node.install.target import Target
 
 AFTERWARDS = "Cursor asks before each tool's first use. Nothing can be approved for it ahead."
@@ -19,7 +19,7 @@ def parts(target: Target) -> list[Part]:
     ]
 
 
-class _Version(Defaults):
+class _Version(Settings):
     def take_out(self, text: str) -> str:
         """The user's own hooks need it too."""
         return text if self.document(text).get(["hooks"]) else super().take_out(text)

@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
+from typing import Any
 
 from mcp_node.install import guidance
 from mcp_node.install.approvals import PRE_APPROVED, SHELL_PATTERNS
@@ -22,8 +24,19 @@ class Rules(Defaults):
                 document.put(self.keys[:depth], {"*": action})
         # Where the user denies everything, asking would be a step towards allowing.
         fallbacks = [document.get([*keys, "*"]) for keys in (self.keys, self.keys[:1])]
-        if next(filter(None, fallbacks), None) != "deny":
-            super()._add(document)
+        if next(filter(None, fallbacks), None) == "deny":
+            return
+        rules, before = document.get(self.keys, dict) or {}, document.text
+        super()._add(document)
+        if document.text != before:
+            self._keep_denials_last(document, rules)
+
+    def _keep_denials_last(self, document: Document, rules: dict[str, Any]) -> None:
+        """What the user has denied of ours, and their exceptions to that, must still win."""
+        theirs = [(k, v) for k, v in rules.items() if "mesh" in k and self.members.get(k) != v]
+        for key, action in dropwhile(lambda rule: rule[1] != "deny", theirs):
+            document.remove([*self.keys, key])
+            document.put([*self.keys, key], action)
 
     def _take_out(self, document: Document) -> None:
         if all(isinstance(document.get(keys), dict) for keys in (self.keys[:1], self.keys)):

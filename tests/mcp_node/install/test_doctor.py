@@ -1,7 +1,11 @@
 import json
+import os
 import subprocess
 
-from mcp_node.install.doctor import _network
+from mcp_node.home import Home
+from mcp_node.hosts.codex import wiring
+from mcp_node.install.doctor import _network, _permissions
+from mcp_node.install.target import Target
 from tests.support.nodes import eventually
 
 
@@ -34,3 +38,17 @@ def test_a_clock_that_is_off_is_named():
     peers = [{"name": n, "round_trip_s": 0.001, "skew_s": s} for n, s in (("b", -300), ("c", 2))]
     [finding] = [each for each in _network(status, {"mdns": True, "peers": peers}) if each.fix]
     assert finding.message == "The clock of b is 5 minutes behind this one."
+
+
+def test_a_home_that_is_another_users_is_named_and_not_looked_into(tmp_path, monkeypatch):
+    (tmp_path / "token").touch()
+    monkeypatch.setattr(os, "getuid", lambda: tmp_path.stat().st_uid + 1)
+    [finding] = _permissions(Home(str(tmp_path)))
+    assert "sudo chown -R" in finding.fix
+
+
+def test_a_codex_that_answers_nonsense_is_a_finding(tmp_path):
+    (program := tmp_path / "codex").write_text("#!/bin/sh\necho Updating\nread line\n")
+    program.chmod(0o755)
+    [(message, _)] = wiring.check(Target({"PATH": str(tmp_path)}))
+    assert "could not be asked" in message

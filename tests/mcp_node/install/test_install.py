@@ -2,6 +2,7 @@ import codecs
 import json
 import plistlib
 import tomllib
+from fnmatch import fnmatchcase
 
 import pytest
 
@@ -186,10 +187,76 @@ def test_a_moved_program_replaces_its_old_entries_and_options_stay(user):
     assert len(read(path)["hooks"]["AfterAgent"]) == 1
 
 
+def test_a_server_does_not_stay_with_a_home_that_its_hooks_have_left(user):
+    user.run("install", *hosts.NAMES, env={"MESH_HOME": str(user.home / "old-home")})
+    user.run("install", *hosts.NAMES, env={"MESH_HOME": ""})
+    assert not any(b"old-home" in content for content in files(user).values())
+
+
 def test_opencode_rules_never_loosen_a_denial(user):
     path = save(user, ".config/opencode/opencode.json", '{"permission": {"bash": "deny"}}')
     user.run("install")
     assert read(path)["permission"]["bash"] in ("deny", {"*": "deny"})
+
+
+@pytest.mark.parametrize(
+    ("rules", "verdicts"),
+    [
+        ({"mesh_*": "deny"}, {"mesh_send_message": "deny"}),
+        ({"mesh_send_files": "deny"}, {"mesh_send_files": "deny", "mesh_dispatch_job": "ask"}),
+        (
+            {"mesh_send*": "deny", "mesh_send_message": "ask"},
+            {"mesh_send_files": "deny", "mesh_send_message": "ask", "mesh_get_inbox": "allow"},
+        ),
+        ({"bash": {"mesh key *": "deny"}}, {"mesh key show": "deny", "mesh init x": "ask"}),
+    ],
+)
+def test_in_opencode_a_denial_of_ours_stays_the_last_rule_that_matches(user, rules, verdicts):
+    path = save(user, ".config/opencode/opencode.json", json.dumps({"permission": rules}))
+    user.run("install")
+    table = read(path)["permission"]["bash"] if "bash" in rules else read(path)["permission"]
+    for name, verdict in verdicts.items():
+        assert [action for rule, action in table.items() if fnmatchcase(name, rule)][-1] == verdict
+    assert not user.run("install")["changed"]
+
+
+def test_a_diff_shows_no_secret_from_a_line_that_it_changes(user):
+    save(user, ".gemini/settings.json", '{\n  "theme": "dark",\n  "apiKey": "s3cret"\n}\n')
+    save(user, ".cursor/mcp.json", '{"mcpServers": {"other": {"env": {"KEY": "\\"s3cret"}}}}')
+    save(user, ".codex/config.toml", "mcp_servers = { other = { env = { KEY = 's3cret' } } }\n")
+    diff = user.shell("install", "--dry-run").stdout
+    assert '"apiKey": "…",' in diff
+    assert diff.count(f'"{MESH}"') >= 3
+    assert "s3cret" not in diff
+
+
+def test_hooks_that_only_resemble_ours_are_the_users(user):
+    commands = ["service-mesh hook cursor", "lint && mesh hook cursor", "mesh hook deploy", "it's"]
+    theirs = [{"command": command} for command in commands]
+    path = save(user, ".cursor/hooks.json", json.dumps({"version": 1, "hooks": {"stop": theirs}}))
+    user.run("install")
+    assert read(path)["hooks"]["stop"][:-1] == theirs
+
+
+def test_with_nothing_installed_uninstall_says_so_and_leaves_settings_like_ours(user):
+    assert "Nothing is installed" in user.shell("uninstall").stdout
+    save(user, ".codex/config.toml", "thread_unload_delay_secs = 0\n")
+    save(user, ".cursor/hooks.json", '{"version": 1, "hooks": {}}')
+    before = files(user)
+    assert "Nothing is installed" in user.shell("uninstall").stdout
+    assert files(user) == before
+    user.run("install")
+    user.run("uninstall")
+    assert files(user) == before
+
+
+def test_each_tool_that_we_replace_is_named(user):
+    older = ["agent-bus", "chat-across", "agent-collab-mcp", "agent-teams-mcp"]
+    servers = {name: {"command": "npx"} for name in (*older, "github")}
+    state = {"mcpServers": servers, "projects": {"/shop": {"mcpServers": {"xats": {}}}, "/b": {}}}
+    save(user, ".claude.json", json.dumps(state))
+    notes = user.run("install", "claude-code")["hosts"][0]["notes"]
+    assert [note.split("'")[1] for note in notes] == [*older, "xats"]
 
 
 def test_a_project_install_is_fit_to_commit(user):
@@ -223,12 +290,18 @@ def test_exactly_the_tools_that_read_and_run_nothing_private_are_approved(node):
 
 def test_a_service_is_described_to_either_manager(user):
     environ = {"HOME": "/u", "PATH": "/a b:/100%", "MESH_INVITE": "secret", "MESH_MDNS": "0"}
+    environ |= {"CODEX_HOME": "/c", "OPENAI_API_KEY": "secret"}
     unit, agent = (service("/my bin/mesh", Home("/h"), environ, os) for os in ("linux", "darwin"))
     assert b'ExecStart="/my bin/mesh" "up" "--foreground"' in unit.content
     assert b'Environment="PATH=/a b:/100%%"' in unit.content
     described = plistlib.loads(agent.content)
     assert described["ProgramArguments"] == ["/my bin/mesh", "up", "--foreground"]
-    assert set(described["EnvironmentVariables"]) == {"PATH", "MESH_HOME", "MESH_MDNS"}
+    assert set(described["EnvironmentVariables"]) == {
+        "PATH",
+        "MESH_HOME",
+        "MESH_MDNS",
+        "CODEX_HOME",
+    }
 
     assert user.refused("service", "install")["error"] == "no_service_manager"
     assert files(user) == {}
