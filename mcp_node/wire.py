@@ -13,8 +13,8 @@ from mesh.errors import MeshError
 
 
 class Wire(BaseModel):
-    def pack(self) -> bytes:
-        return msgpack.packb(self.model_dump(exclude_defaults=True))
+    def pack(self, **changes: object) -> bytes:
+        return msgpack.packb(self.model_dump(exclude_defaults=True) | changes)
 
     @classmethod
     def unpack(cls, payload: bytes) -> Self:

@@ -76,7 +76,7 @@ class Letter(Wire):
     from_team: TeamName
     from_role: Label
     to_team: TeamName
-    to_names: list[AgentName] = Field([], max_length=10_000)
+    to_names: list[AgentName] = Field(default_factory=list, max_length=10_000)
     """The recipients on the device that this copy of the letter is sent to."""
     subject: Subject | None = None
     body: Body

@@ -29,6 +29,10 @@ _UNREAD = """
     copies INDEXED BY copies_unread CROSS JOIN messages USING (event_id)
     WHERE agent_id = ? AND here AND status = 'delivered' AND expires_at > ?
 """
+_READ = """
+    copies INDEXED BY copies_read CROSS JOIN messages USING (event_id)
+    WHERE agent_id = ? AND here AND read_at IS NOT NULL
+"""
 _CHANGE_OWNER = [
     """
     UPDATE copies SET device = :new, agent_id = id_of(:new, messages.to_team, name)
@@ -91,7 +95,7 @@ class Mailboxes:
                 *(letter.id, device, device_name, sender_id),
                 *(letter.from_name, letter.from_team, letter.from_role, letter.to_team),
                 *(letter.subject, letter.kind, letter.reply_to),
-                *(letter.need_reply, letter.urgent, letter.wake, late),
+                *map(int, (letter.need_reply, letter.urgent, letter.wake, late)),  # binds faster
                 *(letter.sent_at, letter.lifetime_s, now, letter.body),
             ),
         ).lastrowid
@@ -130,22 +134,18 @@ class Mailboxes:
             sql = f"SELECT {_SHOWN} FROM {_UNREAD} ORDER BY event_id LIMIT ?"
             return self._store.execute(sql, (agent_id, time.time(), limit))
         return self._store.execute(
-            f"""
-            SELECT {_SHOWN} FROM copies INDEXED BY copies_here CROSS JOIN messages USING (event_id)
-            WHERE agent_id = ? AND here AND event_id > ?
-                AND (status IN ('read', 'acknowledged') OR expires_at > ?)
-            ORDER BY event_id LIMIT ?
-            """,
-            (agent_id, since, time.time(), limit),
+            f"SELECT {_SHOWN} FROM {_UNREAD} AND event_id > ? UNION ALL "
+            f"SELECT {_SHOWN} FROM {_READ} AND event_id > ? ORDER BY event_id LIMIT ?",
+            (agent_id, time.time(), since, agent_id, since, limit),
         )
 
     def shown(self, event_id: int) -> Cursor:
         return self._store.execute(f"SELECT {_SHOWN} FROM messages WHERE event_id = ?", (event_id,))
 
-    def last_event_id(self, agent_id: str) -> int:
+    def last_read(self, agent_id: str) -> int:
+        """The highest event id among the mail that it has read."""
         return self._number(
-            "SELECT max(event_id) FROM copies INDEXED BY copies_here WHERE agent_id = ? AND here",
-            (agent_id,),
+            f"SELECT event_id FROM {_READ} ORDER BY event_id DESC LIMIT 1", (agent_id,)
         )
 
     def body(self, event_id: int) -> str:

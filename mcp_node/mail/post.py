@@ -216,7 +216,7 @@ class Post:
         return self._device.send(
             device,
             LETTERS,
-            letter.model_copy(update={"to_names": names}).pack(),
+            letter.pack(to_names=names),
             ttl_s=letter.lifetime_s,
             lane=agent_id(self._device.id, letter.from_team, letter.from_name),
         )

@@ -49,7 +49,7 @@ class Reading:
         deadline = time.monotonic() + min(args.wait_s, caller.longest_wait_s)
         while not (inbox := self._page(caller, args)):
             if (left_s := deadline - time.monotonic()) <= 0:
-                last = args.since_event_id or self._mailboxes.last_event_id(caller.agent.id)
+                last = args.since_event_id or self._mailboxes.last_read(caller.agent.id)
                 return Inbox(messages=[], has_more=False, last_event_id=last)
             await self._post.wait_for_mail(caller.agent, left_s)
             self._conversations.check_still_speaks(caller)
@@ -68,7 +68,9 @@ class Reading:
     @operation(toolset="mail")
     def acknowledge_message(self, caller: Caller, args: OneMessage) -> Outcome:
         """Tell a message's sender that you accept it, without sending mail."""
-        self._post.statuses.move(exactly(self._received(caller, args.message_id)), "acknowledged")
+        copy = exactly(self._received(caller, args.message_id))
+        self._post.statuses.move(copy, "read")
+        self._post.statuses.move(copy, "acknowledged")
         return Outcome(status="acknowledged")
 
     @operation(read_only=True)

@@ -48,7 +48,7 @@ SCHEMA = [
         settled_at REAL,
         PRIMARY KEY (event_id, agent_id)
     ) WITHOUT ROWID;
-    CREATE INDEX copies_here ON copies (agent_id, event_id) WHERE here;
+    CREATE INDEX copies_read ON copies (agent_id, event_id) WHERE here AND read_at IS NOT NULL;
     CREATE INDEX copies_unread ON copies (agent_id, event_id) WHERE here AND status = 'delivered';
     CREATE INDEX copies_open ON copies (expires_at) WHERE expires_at IS NOT NULL;
     CREATE INDEX copies_under_way ON copies (delivery) WHERE delivery IS NOT NULL;

@@ -38,7 +38,8 @@ def test_news_in_any_order_ends_at_the_furthest_status(news):
 
 def test_no_change_of_status_reads_more_as_the_history_grows():
     def steps(history):
-        mailboxes, statuses = mailboxes_with(*["delivered"] * history)
+        mailboxes, statuses = mailboxes_with(*["delivered"] * 2 * history)
+        statuses.move(held_by("bob", range(4, 2 * history, 2)), "read")
         copy, counted = mailboxes.find(held_by("bob", [1]))[0], []
         statuses._store.connection.set_progress_handler(lambda: counted.append(1), 1)
         for which in (
@@ -54,7 +55,7 @@ def test_no_change_of_status_reads_more_as_the_history_grows():
         mailboxes.unread("bob", 1)
         mailboxes.inbox("bob", 0, 1).fetchall()
         mailboxes.inbox("bob", None, 1).fetchall()
-        mailboxes.last_event_id("bob")
+        mailboxes.last_read("bob")
         mailboxes.overdue(0, 1)
         return len(counted)
 
