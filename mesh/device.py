@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from random import SystemRandom
 from typing import NamedTuple, Self
@@ -124,8 +124,7 @@ class Device:
 
     @property
     def mesh(self) -> Mesh | None:
-        roster = self._local.roster
-        return None if roster is NO_MESH else Mesh(roster.mesh.text, roster.name)
+        return _mesh_of(self._local.roster)
 
     @property
     def peer_port(self) -> int | None:
@@ -277,6 +276,11 @@ class Device:
                 addresses.append(Address.parse(text))
         if addresses and (member := self.member(device)):
             self.network.learn(member.key, addresses)
+
+
+@lru_cache(maxsize=8)
+def _mesh_of(roster: Roster) -> Mesh | None:
+    return None if roster is NO_MESH else Mesh(roster.mesh.text, roster.name)
 
 
 async def _answer(handle: Callable[[], Awaitable[bytes]], reply: Reply) -> None:

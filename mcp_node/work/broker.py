@@ -199,7 +199,7 @@ class Broker:
             return None
         self._heard_from(device, answer.clock)
         own = tuple(hold for hold in answer.holders if hold.holder.device == device)
-        return answer.model_copy(update={"holders": own})
+        return answer if own == answer.holders else answer.model_copy(update={"holders": own})
 
     async def _serve(self, sender: Member, payload: bytes) -> bytes:
         ask = Ask.model_validate_json(payload)

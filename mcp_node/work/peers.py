@@ -1,6 +1,6 @@
 """What asking has taught us of other devices: their teams, and how their clocks differ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from mcp_node.work import limits
 from mesh.device import Device, DeviceId
@@ -30,10 +30,12 @@ class Peers:
         self._behind: dict[str, float] = dict(
             map(tuple, self._store.all("SELECT * FROM work_clocks"))
         )
+        self._askers: dict[str, set[DeviceId]] = {}
+        for team, device, _ in self._store.all("SELECT * FROM work_askers"):
+            self._askers.setdefault(team, set()).add(device)
 
-    def askers(self, team: str) -> set[DeviceId]:
-        rows = self._store.all("SELECT device FROM work_askers WHERE team = ?", (team,))
-        return {row["device"] for row in rows}
+    def askers(self, team: str) -> Set[DeviceId]:
+        return self._askers.get(team, set())
 
     def note_asker(self, team: str, device: DeviceId) -> bool:
         """An ask can outrun the news of its agent. We must ask that device back all the same.
@@ -45,6 +47,7 @@ class Peers:
         self._store.execute(
             "INSERT INTO work_askers VALUES (?, ?, ?)", (team, device, self._clock())
         )
+        self._askers.setdefault(team, set()).add(device)
         return True
 
     def forget_askers(self, devices_in: Callable[[str], set[DeviceId]]) -> None:
@@ -57,6 +60,7 @@ class Peers:
                 self._store.execute(
                     "DELETE FROM work_askers WHERE team = ? AND device = ?", (team, device)
                 )
+                self._askers[team].discard(device)
 
     def compare_clocks(self, device: DeviceId, reading: float) -> None:
         behind = self._clock() - reading

@@ -19,6 +19,7 @@ TYPES = ("path", "component", "api", "db")
 TASK = "task:"
 """A claim is a hold on `task:ID`. No request may name that type itself."""
 
+_STARS = re.compile(r"\*+")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -41,14 +42,18 @@ class Repository(NamedTuple):
 def _bounded(resources: tuple[str, ...]) -> tuple[str, ...]:
     """Refuses what would be slow to compare, whether a caller or a peer sent it."""
     _check_size(resources)
+    searched = 0
     for resource in resources:
         if len(resource) > limits.MAX_RESOURCE_LENGTH:
             raise _refusal(
                 resource, f"is too long: {limits.MAX_RESOURCE_LENGTH} characters at most"
             )
-        if len(re.findall(r"\*+", resource)) > limits.MAX_WILDCARDS:
+        stars = len(_STARS.findall(resource))
+        if stars > limits.MAX_WILDCARDS:
             raise _refusal(resource, f"has more than {limits.MAX_WILDCARDS} wildcards. Use fewer")
-    if sum(_glob(resource).search_cost for resource in resources) > limits.MAX_SEARCHED_CHARACTERS:
+        if stars > 1:  # only what lies between two is searched for
+            searched += _glob(resource).search_cost
+    if searched > limits.MAX_SEARCHED_CHARACTERS:
         raise MeshError(
             "invalid_request",
             f"These patterns have more than {limits.MAX_SEARCHED_CHARACTERS} characters between "
@@ -119,6 +124,8 @@ def _parse(text: str, folder: Path | None) -> Iterator[str]:
 
 
 def _expand_braces(pattern: str) -> list[str]:
+    if "{" not in pattern:
+        return [pattern]
     if pattern.count("{") <= limits.MAX_WILDCARDS and not re.search(r"\{[^/]*\.\.[^/]*\}", pattern):
         try:
             return bracex.expand(pattern, limit=limits.MAX_RESOURCES) or [pattern]
@@ -131,30 +138,37 @@ def _expand_braces(pattern: str) -> list[str]:
 
 
 def _path(pattern: str, folder: Path | None) -> str:
-    parts = PurePosixPath(pattern).parts
+    parts = _parts(pattern)
     if any("**" in part and part != "**" for part in parts):
         raise _refusal(f"path:{pattern}", "has ** inside a name. Write it alone, as in src/**/*.py")
     fixed = next((i for i, part in enumerate(parts) if _WILDCARD.search(part)), len(parts))
-    base = _inside(Path(*parts[:fixed]), folder)
+    base = _inside("/" * pattern.startswith("/") + "/".join(parts[:fixed]), folder)
     if base is None or ".." in parts[fixed:] or pattern.startswith("~/"):
         raise _refusal(f"path:{pattern}", "is outside the repository. Name it from the root down")
-    path = PurePosixPath(base, *parts[fixed:])
-    if path.name != "**" and (pattern.endswith("/") or _may_be_folder(path, folder)):
-        path /= "**"
-    return str(path)
+    parts = [*_parts(base), *parts[fixed:]]
+    if parts[-1:] != ["**"] and (pattern.endswith("/") or _may_be_folder(parts, folder)):
+        parts.append("**")
+    return "/".join(parts)
 
 
-def _inside(path: Path, folder: Path | None) -> str | None:
+def _parts(path: str) -> list[str]:
+    return [part for part in path.split("/") if part not in ("", ".")]
+
+
+def _inside(path: str, folder: Path | None) -> str | None:
     """`path` relative to `folder`, with links followed so that a file has one name."""
     if folder is None:
         plain = posixpath.normpath(path)
-        return None if path.is_absolute() or plain.split("/")[0] == ".." else plain
-    root = posixpath.realpath(folder)
-    found = Path(posixpath.realpath(folder / path))
-    return str(found.relative_to(root)) if found.is_relative_to(root) else None
+        return None if posixpath.isabs(path) or plain.split("/")[0] == ".." else plain
+    found = posixpath.join(posixpath.realpath(posixpath.join(folder, path)), "")
+    root = posixpath.join(folder, "")
+    if not found.startswith(root):  # otherwise it has no links to follow
+        root = posixpath.join(posixpath.realpath(folder), "")
+    return found.removeprefix(root) if found.startswith(root) else None
 
 
-def _may_be_folder(path: PurePosixPath, folder: Path | None) -> bool:
+def _may_be_folder(parts: list[str], folder: Path | None) -> bool:
+    path = PurePosixPath(*parts)
     if folder and posixpath.exists(folder / path):
         return posixpath.isdir(folder / path)
     return not path.suffix and not re.search(r"[*?]", path.name)

@@ -187,7 +187,8 @@ class Calls:
     def _send(self, kind: Kind, to: DeviceId, content: Request | Response, key: bytes) -> Verified:
         slot = f"{to}/"
         signed = self._local.sign(kind, slot, self._keyring.seal(kind, slot, content, key), keep=0)
-        self._routes.send(signed)
+        # Somebody waits for it, and the other device can start while this one does the rest.
+        self._routes.send(signed, at_once=True)
         return signed
 
 

@@ -25,13 +25,15 @@ Boot = Annotated[bytes, Field(min_length=BOOT_BYTES, max_length=BOOT_BYTES)]
 """Random, and new each time that a node starts."""
 Label = Annotated[str, Field(max_length=limits.MAX_LABEL_LENGTH)]
 
+_packer = msgpack.Packer()  # making one costs more than using it
+
 
 def micros(seconds: float) -> int:
     return int(seconds * 1_000_000)
 
 
 def pack(value: object) -> bytes:
-    packed: bytes = msgpack.packb(value)
+    packed: bytes = _packer.pack(value)
     return packed
 
 

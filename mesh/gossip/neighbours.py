@@ -32,11 +32,11 @@ class Neighbour:
     def congested(self) -> bool:
         return self.link.backlog > limits.CONGESTED_BYTES
 
-    def send(self, frame: Frame, size: int = 0) -> None:
+    def send(self, frame: Frame, size: int = 0, *, at_once: bool = False) -> None:
         """Queues a frame of about `size` bytes. Those of one turn of the loop go together."""
         self._batch.append(frame)
         self._batch_bytes += size + _FRAME_OVERHEAD
-        if self._batch_bytes >= limits.BATCH_BYTES:
+        if at_once or self._batch_bytes >= limits.BATCH_BYTES:
             self.flush()
         elif len(self._batch) == 1:
             self._flusher.within(0)

@@ -53,10 +53,13 @@ class Routes:
         path = self._paths.get(device)
         return path[1] if path else None
 
-    def send(self, signed: Verified, hops_left: int = limits.MAX_HOPS) -> None:
+    def send(
+        self, signed: Verified, hops_left: int = limits.MAX_HOPS, *, at_once: bool = False
+    ) -> None:
         """Sends a record toward its recipient, if there is a route."""
         if neighbour := self.next_hop(signed.recipient):
-            neighbour.send(Direct(hops_left, signed.record.wire), len(signed.record.wire))
+            wire = signed.record.wire
+            neighbour.send(Direct(hops_left, wire), len(wire), at_once=at_once)
 
     def relay(self, signed: Verified, hops_left: int) -> None:
         neighbour = self.next_hop(signed.recipient)

@@ -61,8 +61,8 @@ class Database:
 
     def execute(self, sql: str, params: Params = ()) -> sqlite3.Cursor:
         """Runs one statement. Outside a transaction it commits by itself."""
-        self._transaction.check_alive()
         try:
+            self._transaction.prepare()
             cursor = self.connection.execute(sql, params)
         except sqlite3.Error as error:
             raise self.explain(error) from error
@@ -73,6 +73,7 @@ class Database:
     def executemany(self, sql: str, rows: Iterable[Params]) -> sqlite3.Cursor:
         with self.transaction():
             try:
+                self._transaction.prepare()
                 return self.connection.executemany(sql, rows)
             except sqlite3.Error as error:
                 raise self.explain(error) from error
@@ -142,7 +143,10 @@ class Database:
 
 
 class _Transaction:
-    """The outermost block is a transaction, and each block inside it a savepoint."""
+    """The outermost block is a transaction, and each block inside it a savepoint.
+
+    SQLite hears of a block only with its first statement. Many have none, such as a call's.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -150,33 +154,43 @@ class _Transaction:
         self.on_rollback: list[Callback] = []
         # For each open block, how many callbacks of either kind there were when it began.
         self.levels: list[tuple[int, int]] = []
+        self._begun = 0  # how many of them, from the outermost, SQLite has heard of
 
-    def check_alive(self) -> None:
+    def prepare(self) -> None:
+        """Makes sure that the next statement is part of every open block."""
+        connection = self._database.connection
         # On a full disk SQLite may undo the whole transaction by itself. If a caller then went
         # on, its remaining statements would each commit alone.
-        if self.levels and not self._database.connection.in_transaction:
+        if self._begun and not connection.in_transaction:
             raise disk_fault(OSError("an earlier write failed"))
+        while self._begun < len(self.levels):
+            connection.execute("SAVEPOINT block" if self._begun else "BEGIN")
+            self._begun += 1
 
     def __enter__(self) -> None:
-        self.check_alive()
-        self._database.connection.execute("SAVEPOINT block" if self.levels else "BEGIN")
         self.levels.append((len(self.after_commit), len(self.on_rollback)))
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure:
             self._undo()
             return
-        try:
-            self._database.execute("RELEASE block" if len(self.levels) > 1 else "COMMIT")
-        except BaseException:
-            self._undo()
-            raise
+        if self._begun == len(self.levels):
+            self._end()
         self.levels.pop()
         if not self.levels:
             self._announce()
 
+    def _end(self) -> None:
+        try:
+            self._database.execute("RELEASE block" if self._begun > 1 else "COMMIT")
+        except BaseException:
+            self._undo()
+            raise
+        self._begun -= 1
+        if not self._begun:
+            self._database._committed()
+
     def _announce(self) -> None:
-        self._database._committed()
         callbacks, self.after_commit, self.on_rollback = self.after_commit, [], []
         for callback in callbacks:
             # The commit stands, so a listener's fault must not look to the caller like a failure.
@@ -188,11 +202,13 @@ class _Transaction:
     def _undo(self) -> None:
         commits, rollbacks = self.levels.pop()
         connection = self._database.connection
-        if connection.in_transaction and self.levels:
-            connection.execute("ROLLBACK TO block")
-            connection.execute("RELEASE block")
-        elif connection.in_transaction:
-            connection.execute("ROLLBACK")
+        if self._begun > len(self.levels):
+            self._begun -= 1
+            if connection.in_transaction and self.levels:
+                connection.execute("ROLLBACK TO block")
+                connection.execute("RELEASE block")
+            elif connection.in_transaction:
+                connection.execute("ROLLBACK")
         del self.after_commit[commits:]
         while len(self.on_rollback) > rollbacks:
             self.on_rollback.pop()()

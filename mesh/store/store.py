@@ -23,6 +23,8 @@ from mesh.system import flush_to_disk
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+# A commit writes whole pages, and most change a short row in each of several tables and indexes.
+PAGE_BYTES = 2048
 # Larger means fewer checkpoints, each of which ends with a short pause of the loop.
 WAL_BYTES = 16 << 20
 WAL_CHECK_S = 0.1
@@ -135,7 +137,8 @@ class Store(Database):
         try:
             await asyncio.sleep(WAL_CHECK_S)
             if os.fstat(self._wal).st_size > WAL_BYTES:
-                await self._checkpointer.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
+                for _ in range(2):  # the second copies what was written during the first
+                    await self._checkpointer.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
                 # The log starts over only once all of it is copied, which unbroken writes would
                 # prevent for ever. So the short tail is copied here, between two transactions.
                 self.all("PRAGMA wal_checkpoint(PASSIVE)")
@@ -155,6 +158,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         raise newer_format()
     connection.executescript(
         f"""
+        PRAGMA page_size = {PAGE_BYTES};
         PRAGMA journal_mode = WAL;
         PRAGMA synchronous = NORMAL;
         PRAGMA checkpoint_fullfsync = ON;
@@ -163,7 +167,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         PRAGMA cache_size = -8192;
         PRAGMA journal_size_limit = {WAL_BYTES};
         -- A backstop: writes wait for a checkpoint if they outrun the ones in the background.
-        PRAGMA wal_autocheckpoint = {4 * WAL_BYTES // 4096};
+        PRAGMA wal_autocheckpoint = {4 * WAL_BYTES // PAGE_BYTES};
         """
     )
     if version < FORMAT:

@@ -201,3 +201,16 @@ async def test_the_log_stays_bounded_when_writes_leave_no_time_for_that(small_lo
     for _ in range(300):
         add(store, bytes(100_000))
         assert small_log() < 5
+
+
+@pytest.mark.parametrize("inner", [[], ["undone"]])
+async def test_a_block_is_undone_alone_even_before_the_outer_one_has_a_statement(store, inner):
+    with store.transaction():
+        with suppress(KeyError), store.transaction(), store.transaction():
+            for thing in inner:
+                add(store, thing)
+            raise KeyError
+        with store.transaction():
+            add(store, "kept")
+        assert store.connection.in_transaction
+    assert (things(store), store.connection.in_transaction) == (["kept"], False)
