@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
-from mcp_node.work.events import Closed, Event, Progress, Statement, Subject
+from mcp_node.work.events import Closed, Event, Hold, Progress, Statement, Subject
+from mesh.device import DeviceId
 from mesh.names import fold
 from mesh.signals import Signal
 from mesh.store import Database, Row
@@ -100,6 +101,8 @@ class Board:
         """A subject is new, or stated anew. Like the others, it is emitted in the transaction."""
         self.closed: Signal[[Entry[Subject], Event | None]] = Signal()
         """With the event that closed it, unless its statement just disappeared."""
+        self.displaced: Signal[[Entry[Hold], DeviceId]] = Signal()
+        """A device that is not its holder's has stated something else under a hold's id."""
         self.heard: Signal[[Event]] = Signal()
         """An event that no device had told us of."""
 
@@ -142,6 +145,10 @@ class Board:
     def get(self, kind: type[S], team: str, subject: str) -> Entry[S] | None:
         row = self._open_row(self.key(team), subject)
         return _entry(row, kind) if row else None
+
+    def knows(self, team: str, subject: str) -> bool:
+        """Whether any device has stated or closed it."""
+        return bool(self._rows(self.key(team), subject, "kind != 'progress' LIMIT 1"))
 
     def closing(self, team: str, subject: str) -> Event | None:
         rows = self._rows(self.key(team), subject, "kind = 'closed' ORDER BY at, id")
@@ -188,6 +195,9 @@ class Board:
                 continue
             if after and (before is None or before["event"] != after["event"]):
                 self.opened.emit(_any_entry(after))
+                hold = _entry(before, Hold) if before else None
+                if hold and hold.body.holder.device != after["author"]:
+                    self.displaced.emit(hold, after["author"])
             elif before and not after:
                 self.closed.emit(
                     _any_entry(before), self.closing(team.removeprefix(LOCAL), subject)

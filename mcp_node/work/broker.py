@@ -98,6 +98,13 @@ class Broker:
         return Closed(id=hold.id, how=how, what=what[:200])
 
     def grant(self, team: str, wanted: Hold, verdict: Granted, ends: Iterable[Closed] = ()) -> Hold:
+        # Those whom we asked have seen the id, and what one says of it could outrank our word.
+        if not wanted.revision and self._board.knows(team, wanted.id):
+            raise MeshError(
+                "conflict",
+                f"Another device used the id {wanted.id} first, so nothing was granted. "
+                "Try again. `mesh log` shows which device it was.",
+            )
         hold = wanted.model_copy(
             update={
                 "unreachable": verdict.unreachable,

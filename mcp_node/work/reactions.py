@@ -22,7 +22,9 @@ from mcp_node.work.events import (
     Subject,
     Task,
 )
+from mcp_node.work.journal import NODE
 from mcp_node.work.plans import shared_contracts
+from mesh.device import DeviceId
 
 _TAKEN = {"broken": "was broken by", "taken_over": "was taken over by", "handed_over": "passed to"}
 
@@ -53,6 +55,7 @@ class Reactions:
         self._here = desk.journal.node.device
         desk.board.heard.connect(self._heard)
         desk.board.closed.connect(self._closed)
+        desk.board.displaced.connect(self._displaced)
         desk.agents.removed.connect(self._agent_left)
 
     def tidy(self) -> None:
@@ -89,11 +92,19 @@ class Reactions:
         if isinstance(body, Task):
             self._task_finished(team, body, how, by)
         elif isinstance(body, Hold):
-            self._hold_ended(team, body, how, by)
+            # Whatever another device calls it, to end a hold that is not its own is to break it.
+            is_own = by.device == body.holder.device and not closing.restated
+            self._hold_ended(team, body, how if is_own or how in _TAKEN else "broken", by)
         elif isinstance(body, Conflict) and how == "resolved":
             text = f"{self._desk.address(by)} resolved conflict {body.id}. `mesh log` says how."
             for party in {body.first, body.second} - {by}:
                 self._tell(team, party, text, by, wake=False)
+
+    def _displaced(self, entry: Entry[Hold], device: DeviceId) -> None:
+        """No honest device does this. It counts as breaking the hold, and gains it nothing."""
+        if entry.body.holder.device == self._here:
+            self._desk.broker.end(entry.team, self._desk.journal.node, entry.body, "lost")
+            self._hold_ended(entry.team, entry.body, "broken", Party(device, NODE))
 
     def _conflict_raised(self, team: str, conflict: Conflict, by: Party) -> None:
         subject = (conflict.resources or ("",))[0].removeprefix("task:")
