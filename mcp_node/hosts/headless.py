@@ -6,11 +6,11 @@ host's program, so that it need not know how processes are ended either.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Protocol
 
 from pydantic import BaseModel
 
@@ -39,21 +39,14 @@ class Catalog(BaseModel):
     """Unlisted names that start with this are passed on, for the model's provider to judge."""
 
 
-class ToolServer(NamedTuple):
-    """Serves the only MCP tools that the worker may have, over standard input and output."""
-
-    command: Sequence[str]
-    hang_up: Callable[[], Awaitable[None]]
-    """Has every process that runs the command exit."""
-
-
 @dataclass(frozen=True)
 class Turn:
     prompt: str
     """Plain text. A driver keeps its host from expanding anything in it."""
     cwd: Path
     title: str
-    tool_server: ToolServer
+    tool_server: Sequence[str]
+    """A command that serves the worker's only MCP tools, over standard input and output."""
     scratch: Path
     """A private folder that lasts as long as the turn."""
     node_home: Path

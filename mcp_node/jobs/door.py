@@ -19,10 +19,9 @@ from pydantic_core import to_json
 from mcp_node.agents.caller import Caller, Client
 from mcp_node.agents.model import Agent
 from mcp_node.core import Core
-from mcp_node.hosts.headless import ToolServer
 from mcp_node.jobs.access import Access
 from mcp_node.jobs.journal import Journal
-from mcp_node.jobs.limits import EXIT_WAIT_S, MAX_DEPTH, MAX_NOTE_BYTES, MAX_REPORTS
+from mcp_node.jobs.limits import MAX_DEPTH, MAX_NOTE_BYTES, MAX_REPORTS
 from mcp_node.jobs.model import Job, Kind, Prompt, Status
 from mcp_node.jobs.wording import WORKER_INSTRUCTIONS
 from mcp_node.limits import MAX_REQUEST_BYTES
@@ -83,23 +82,13 @@ class _Lines:
     def __init__(self, node: Core, new_session: Callable[[], Answerer]) -> None:
         self._node = node
         self._new_session = new_session
-        self._calls: set[asyncio.Task[None]] = set()
-        self._open: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
 
     def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._open[writer] = self._node.spawn(self._converse(reader, writer))
-
-    async def hang_up(self) -> None:
-        for task in self._calls:
-            task.cancel()
-        for writer in self._open:
-            with suppress(OSError):
-                writer.write_eof()
-        if self._open:
-            await asyncio.wait(self._open.values(), timeout=EXIT_WAIT_S)
+        self._tasks.add(self._node.spawn(self._converse(reader, writer)))
 
     def close(self) -> None:
-        for task in (*self._calls, *self._open.values()):
+        for task in self._tasks:
             task.cancel()
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -112,8 +101,8 @@ class _Lines:
         try:
             with suppress(ConnectionError, ValueError):  # ValueError: a line past the limit
                 while line := await reader.readline():
-                    self._calls.add(task := self._node.spawn(answer(line)))
-                    task.add_done_callback(self._calls.discard)
+                    self._tasks.add(task := self._node.spawn(answer(line)))
+                    task.add_done_callback(self._tasks.discard)
         finally:
             writer.close()
 
@@ -127,7 +116,7 @@ class Door:
     @asynccontextmanager
     async def open(
         self, job: Job, agent: Agent, client: Client, scratch: Path
-    ) -> AsyncIterator[ToolServer]:
+    ) -> AsyncIterator[list[str]]:
         """Serve the job's worker, and give the command by which its host reaches the socket."""
 
         async def identify(*_: object) -> Caller:
@@ -146,8 +135,10 @@ class Door:
         lines = _Lines(self._node, new_session)
         path = socket_path(str(scratch), "tools.sock")
         server = await asyncio.start_unix_server(lines.accept, path, limit=MAX_REQUEST_BYTES)
+        # The tools' schemas are built while the host starts, and not once it waits for them.
+        asyncio.get_running_loop().call_soon(lambda: toolbox.tools)
         try:
-            yield ToolServer([*_PIPE, path], lines.hang_up)
+            yield [*_PIPE, path]
         finally:
             server.close()
             Path(path).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The parent of a worker: `python -m mcp_node.jobs.guard LIFELINE LOCK PROGRAM [ARGUMENT...]`.
+"""The parent of a worker: `python -I guard.py LIFELINE LOCK PROGRAM [ARGUMENT...]`.
 
 It ends the program, and all that the program started, when the program exits or the lifeline is
 cut. The lifeline is a pipe whose other end only the node holds, so the kernel cuts it however the
@@ -7,9 +7,10 @@ node dies. Hosts start their shells in new sessions, which is why a process grou
 Every job waits for this to start, so whatever it can import after the program is running, it does.
 """
 
+# `signal` only adds enums to this, and they are slow to load.
+import _signal as signal  # type: ignore[import-not-found]
 import fcntl
 import os
-import signal
 import sys
 import time
 
@@ -17,6 +18,9 @@ from mcp_node.system import adopt_orphans, signal_on_parent_death
 
 GRACE_S = 2.0
 """From SIGTERM to SIGKILL. Hosts use it to save their conversation, which takes milliseconds."""
+
+STARTED_S = 5.0
+"""By then a host has started, and work that the guard does no longer slows it down."""
 
 
 def main(lifeline: int, lock: str, command: list[str]) -> int:
@@ -29,7 +33,8 @@ def main(lifeline: int, lock: str, command: list[str]) -> int:
     if child == 0:
         _become(command)
     status = _wait(child, lifeline)
-    _end_descendants()
+    if _has_children():
+        _end_descendants()
     return status
 
 
@@ -47,7 +52,7 @@ def _become(command: list[str]) -> None:
 def _wait(child: int, lifeline: int) -> int:
     """The child's exit status as a shell would give it, or that of SIGTERM if it must be ended."""
     import threading
-    from queue import SimpleQueue
+    from queue import Empty, SimpleQueue
 
     statuses: SimpleQueue[int] = SimpleQueue()
 
@@ -68,9 +73,22 @@ def _wait(child: int, lifeline: int) -> int:
         signal.signal(number, give_up)
     for watch in (watch_lifeline, reap):
         threading.Thread(target=watch, daemon=True).start()
-    import psutil  # noqa: F401 (loaded while there is nothing else to do)
+    try:
+        return statuses.get(timeout=STARTED_S)
+    except Empty:
+        import psutil  # noqa: F401 (an upgrade could remove it before a long turn is over)
 
-    return statuses.get()
+        return statuses.get()
+
+
+def _has_children() -> bool:
+    """Without a child there is no descendant, and so no need to search all processes for one."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _end_descendants() -> None:

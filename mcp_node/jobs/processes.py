@@ -15,6 +15,9 @@ from mcp_node import hosts
 from mcp_node.hosts.headless import HostFailed, Json
 from mcp_node.jobs import limits
 
+# -I: the folder is the asker's choice, and must not supply modules. A file starts sooner than -m.
+_GUARD = [sys.executable, "-I", str(Path(__file__).with_name("guard.py"))]
+
 # What a host tells its children about one conversation. The node inherits these from whichever
 # conversation happened to start it, and one of them is the token that wakes that conversation.
 _NOT_INHERITED = (
@@ -120,11 +123,9 @@ class HostLauncher:
     ) -> AsyncIterator[Guarded]:
         theirs, ours = os.pipe()
         with os.fdopen(ours, "wb") as lifeline:
-            # -I: the folder is the asker's choice, and must not supply modules.
-            guard = [sys.executable, "-I", "-m", "mcp_node.jobs.guard"]
             try:
                 process = await asyncio.create_subprocess_exec(
-                    *(*guard, str(theirs), str(self._lock or ""), self._program, *arguments),
+                    *(*_GUARD, str(theirs), str(self._lock or ""), self._program, *arguments),
                     cwd=cwd,
                     env={**self.environ, "PWD": str(cwd), **(environ or {})},
                     stdin=PIPE,

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from mcp_node.agents.caller import Client
 from mcp_node.agents.model import Agent
 from mcp_node.core import Core
-from mcp_node.hosts.headless import Driver, HostFailed, ToolServer, Turn
+from mcp_node.hosts.headless import Driver, HostFailed, Turn
 from mcp_node.jobs import wording
 from mcp_node.jobs.access import Access
 from mcp_node.jobs.door import Door
@@ -162,7 +162,7 @@ class Worker:
             finally:
                 steering.cancel()
 
-    def _turn(self, tool_server: ToolServer) -> Turn:
+    def _turn(self, tool_server: list[str]) -> Turn:
         job, route, state = self.job, self.job.order.route, self.job.state
         if state.session_id:
             prompt = wording.following(job, self._asker, self._text)

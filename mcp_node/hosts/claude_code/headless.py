@@ -105,7 +105,7 @@ class ClaudeCode(Driver):
                     raise HostFailed(f"Claude Code failed: {reason or result.get('subtype')}")
 
     def _arguments(self, turn: Turn) -> list[str]:
-        command, *rest = turn.tool_server.command
+        command, *rest = turn.tool_server
         server = {"type": "stdio", "command": command, "args": rest, "alwaysLoad": True}
         # A file, because the settings may hold a key, and every user can see a command line.
         settings_file = turn.scratch / "settings.json"

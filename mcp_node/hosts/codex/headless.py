@@ -115,7 +115,9 @@ class Codex(Driver):
         # Builds need a temporary folder, and the shared one holds other programs' files.
         (temporary := turn.scratch / "tmp").mkdir(exist_ok=True)
         environ = {"TMPDIR": str(temporary)}
-        async with self._launcher.start(["app-server"], turn.cwd, environ) as program:
+        # The thread has no plugins, but the server would still fetch and load them as it starts.
+        arguments = ["app-server", "--disable=plugins"]
+        async with self._launcher.start(arguments, turn.cwd, environ) as program:
             server = _Server(program)
             await server.initialize()
             opened = await _open_thread(server, turn, folder(self._launcher.environ))
@@ -132,9 +134,6 @@ class Codex(Driver):
                 answer = await self._follow(server, opened, started["turn"]["id"], observer)
             finally:
                 self._running = None
-            # Codex takes two seconds to exit if it must end an MCP server itself.
-            await turn.tool_server.hang_up()
-            await server.request("thread/unsubscribe", threadId=thread)
             await server.await_replies()
             return answer
 
@@ -183,7 +182,7 @@ async def _open_thread(server: _Server, turn: Turn, home: Path) -> Json:
     }
     if _may_have_allow_rules(home, turn.cwd):
         # A command that a rule allows runs outside the sandbox, unless the thread's profile denies
-        # some path. Such a profile adds about two seconds on Linux, so it is not always used.
+        # some path. Such a profile is slow to start on Linux, so it is not always used.
         profile = {"filesystem": {":root": "read", str(turn.node_home): "deny"}}
         settings["config"] |= {"permissions": {"job": profile}, "default_permissions": "job"}
         settings |= {"sandbox": None, "permissions": "job"}
@@ -204,7 +203,7 @@ def _may_have_allow_rules(home: Path, cwd: Path) -> bool:
 async def _overrides(server: _Server, turn: Turn) -> Json:
     config = (await server.request("config/read", cwd=str(turn.cwd)))["config"]
     [found] = (await server.request("skills/list", cwds=[str(turn.cwd)]))["data"]
-    command, *arguments = turn.tool_server.command
+    command, *arguments = turn.tool_server
     ours = {
         "command": command,
         "args": arguments,
@@ -216,7 +215,8 @@ async def _overrides(server: _Server, turn: Turn) -> Json:
     theirs = {name: {"enabled": False} for name in config.get("mcp_servers") or {}}
     return {
         "mcp_servers": theirs | {TOOL_SERVER: ours},
-        "features": dict.fromkeys(_FEATURES_OFF, False),
+        # On its way out, Codex waits for up to two seconds on an MCP connection that is shared.
+        "features": dict.fromkeys((*_FEATURES_OFF, "mcp_connection_sharing"), False),
         # `$name` in a prompt loads the skill of that name, unless it is disabled.
         "skills": {"config": [{"path": s["path"], "enabled": False} for s in found["skills"]]},
     }

@@ -83,8 +83,10 @@ def _config(turn: Turn) -> Json:
     permission = {"*": "deny", "read": read, **dict.fromkeys(tools, "allow")}
     return {
         "agent": {_AGENT: {"mode": "primary", "permission": permission}},
-        "mcp": {TOOL_SERVER: {"type": "local", "command": list(turn.tool_server.command)}},
+        "mcp": {TOOL_SERVER: {"type": "local", "command": list(turn.tool_server)}},
         "share": "disabled",
+        # Snapshots let a person undo edits, and cost several runs of git at each step.
+        **({} if turn.writes else {"snapshot": False}),
     }
 
 
