@@ -1,4 +1,4 @@
-"""The parent of a worker: `python -I guard.py LIFELINE LOCK PROGRAM [ARGUMENT...]`.
+"""The parent of a worker: `python -I -S guard.py LIFELINE LOCK PROGRAM [ARGUMENT...]`.
 
 It ends the program, and all that the program started, when the program exits or the lifeline is
 cut. The lifeline is a pipe whose other end only the node holds, so the kernel cuts it however the
@@ -13,6 +13,9 @@ import fcntl
 import os
 import sys
 import time
+
+# Without `site`, not even our own package is on the path.
+sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
 
 from mcp_node.system import adopt_orphans, signal_on_parent_death
 
@@ -76,9 +79,16 @@ def _wait(child: int, lifeline: int) -> int:
     try:
         return statuses.get(timeout=STARTED_S)
     except Empty:
-        import psutil  # noqa: F401 (an upgrade could remove it before a long turn is over)
-
+        _load_psutil()  # an upgrade could remove it before a long turn is over
         return statuses.get()
+
+
+def _load_psutil() -> None:
+    if "psutil" not in sys.modules:
+        import site
+
+        site.main()
+        import psutil  # noqa: F401
 
 
 def _has_children() -> bool:
@@ -92,6 +102,7 @@ def _has_children() -> bool:
 
 
 def _end_descendants() -> None:
+    _load_psutil()
     import contextlib
 
     import psutil

@@ -15,8 +15,9 @@ from mcp_node import hosts
 from mcp_node.hosts.headless import HostFailed, Json
 from mcp_node.jobs import limits
 
-# -I: the folder is the asker's choice, and must not supply modules. A file starts sooner than -m.
-_GUARD = [sys.executable, "-I", str(Path(__file__).with_name("guard.py"))]
+# -I: the folder is the asker's choice, and must not supply modules. A file starts sooner than -m,
+# and -S leaves finding the installed packages until the program is running.
+_GUARD = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py"))]
 
 # What a host tells its children about one conversation. The node inherits these from whichever
 # conversation happened to start it, and one of them is the token that wakes that conversation.

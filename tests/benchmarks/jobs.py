@@ -18,7 +18,7 @@ DIRECT = {
     "codex": ["--sandbox", "read-only"],
     "opencode": ["--title", "Direct"],
 }
-ROUNDS = {"claude-code": 25, "codex": 15, "opencode": 5}
+ROUNDS = {"claude-code": 40, "codex": 15, "opencode": 15}
 
 
 def milliseconds(run):

@@ -29,7 +29,7 @@ def worker_settings(environ: Mapping[str, str], turn: Turn) -> Json:
     ]
     # Nobody is there to be asked, so what needs asking is denied.
     denied = [rule for each in (user, *projects) for rule in _rules(each, "deny", "ask")]
-    settings = {key: user[key] for key in _WAY_TO_THE_MODEL if key in user} | {
+    settings: Json = {key: user[key] for key in _WAY_TO_THE_MODEL if key in user} | {
         "permissions": {"deny": denied},
         "hooks": {"PreToolUse": _guards(user, turn)},
         # A message from another session would start a turn that no job accounts for.
