@@ -117,8 +117,8 @@ def first_page(items: Iterable[Item], room: int) -> tuple[list[Item], bool]:
 
 def fitting(text: str, room: int) -> str:
     """The start of `text` whose JSON takes at most `room` bytes. One character can take six."""
-    while len(text) * 6 > room and (size := len(to_json(text))) > room:
-        text = text[: len(text) * room // size]
+    while text and len(text) * 6 + 2 > room and (size := len(to_json(text))) > room:
+        text = text[: max(len(text) * room // size, 0)]
     return text
 
 

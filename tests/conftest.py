@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -23,6 +24,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws on the literals of whichever modules are loaded, so a test's examples would
+# depend on the tests that ran before it. There is no public switch for that.
+providers._get_local_constants = lambda: providers._local_constants
 
 PROGRAMS = {
     "netns": ["ip", "nft", "tcpdump"],

@@ -12,6 +12,7 @@ from mcp_node.operations import Result, first_page, fitting
 from mcp_node.validation import Time
 
 _EVENTS_SHOWN = 20
+_OFFSET_DIGITS = 8  # `next_offset` grows with the part of the answer that is shown
 _FAULTS: tuple[Status, ...] = ("blocked", "failed", "cancelled", "interrupted")
 
 
@@ -74,7 +75,8 @@ class Views:
         each = (room - len(to_json(bare))) // texts
         left = room - len(to_json([_with_texts(view, each, 0, 0) for view in shown]))
         answers = sum(view.answer is not None for view in shown) or 1
-        return [_with_texts(view, each, left // answers, offset) for view in shown], more
+        for_answer = left // answers - _OFFSET_DIGITS
+        return [_with_texts(view, each, for_answer, offset) for view in shown], more
 
     def details(self, job: Job) -> JobDetails:
         created_at, updated_at = self._journal.times(job.id)

@@ -5,7 +5,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
 from pydantic_core import to_json
@@ -34,6 +34,7 @@ def running_job(journal, number):
 
 
 @examples(max_examples=30)
+@example([(["\x00" * 9000] * 19, "😀\x00" * 13_984, True)])
 @given(
     st.lists(st.tuples(st.lists(texts, max_size=25), texts, st.booleans()), min_size=1, max_size=12)
 )
