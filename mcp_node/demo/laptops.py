@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +23,8 @@ T = TypeVar("T")
 _MESH = "import sys; from mcp_node.cli.main import main; sys.exit(main())"
 _PATIENCE_S = 45
 _POLL_S = 0.02
+
+_interrupted = threading.Event()
 
 
 class Laptop:
@@ -48,19 +52,16 @@ class Laptop:
 
     def mesh(self, *words: str) -> Json:
         """Runs `mesh WORDS`. Its failure is raised."""
-        with subprocess.Popen(
+        _heed_interrupt()
+        command = subprocess.run(
             [sys.executable, "-P", "-c", _MESH, *words, "--json", "--yes"],
             env=self._env,
             cwd=self._project,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             start_new_session=True,
-        ) as command:
-            try:
-                result: Json = json.loads(command.communicate()[0])
-            except KeyboardInterrupt:
-                command.communicate()  # It may be starting a node, which then has to be stopped.
-                raise
+        )
+        result: Json = json.loads(command.stdout)
         if command.returncode:
             raise MeshError(
                 result["error"], f"On the demo's device {self.name}: {result['message']}"
@@ -82,6 +83,9 @@ class Laptop:
 @contextmanager
 def laptops(*names: str, team: str) -> Iterator[list[Laptop]]:
     """Running nodes in no mesh, of which nothing is left afterwards."""
+    # An interrupt waits for the command in hand, which may be starting a node that must be stopped.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: _interrupted.set())
     with tempfile.TemporaryDirectory(prefix="mesh-demo-") as folder:
         made = [Laptop(name, Path(folder, name), team) for name in names]
         try:
@@ -96,7 +100,13 @@ def laptops(*names: str, team: str) -> Iterator[list[Laptop]]:
 def wait_for(what: str, look: Callable[[], T | None]) -> T:
     deadline = time.monotonic() + _PATIENCE_S
     while not (found := look()):
+        _heed_interrupt()
         if time.monotonic() > deadline:
             raise MeshError("demo_failed", f"Waited {_PATIENCE_S} s in vain for {what}.")
         time.sleep(_POLL_S)
     return found
+
+
+def _heed_interrupt() -> None:
+    if _interrupted.is_set():
+        raise KeyboardInterrupt

@@ -1,7 +1,6 @@
 """What the demo does and says. Each line under a command reports what the nodes answered."""
 
 import shlex
-import signal
 import sys
 import time
 
@@ -21,8 +20,6 @@ _STORY_S = 11.0
 
 
 def tell(*, quietly: bool) -> Json:
-    for number in (signal.SIGTERM, signal.SIGHUP):  # so that the nodes are stopped, as on Ctrl-C
-        signal.signal(number, signal.default_int_handler)
     narrator = Narrator(quietly=quietly)
     narrator.say("Three real nodes on this machine stand for three laptops. There is no server.")
     with laptops(*_AGENTS, team=TEAM) as (ana, ben, cho):
