@@ -26,6 +26,7 @@ from mesh.errors import MeshError
 logger = logging.getLogger("mcp_node")
 
 _LOG_BYTES = 4 * 1024 * 1024
+_STOP_WITHIN_S = 40  # longer than workers take to end, and shorter than `mesh down` waits
 
 
 def main(request: dict[str, Any]) -> int:
@@ -63,7 +64,15 @@ async def _serve(home: Home, request: dict[str, Any]) -> bool:
         if "report" in request:
             os.close(request.pop("report"))
         await control.stopping.wait()
+        asyncio.get_running_loop().call_later(_STOP_WITHIN_S, _give_up)
     return control.restart_wanted
+
+
+def _give_up() -> None:
+    """A node that hung while stopping would hold its home for ever. Ending it loses nothing."""
+    waits = [line for task in asyncio.all_tasks() for line in map(str, task.get_stack())]
+    logger.error("could not stop in %d s, and ends now. It waited in: %s", _STOP_WITHIN_S, waits)
+    os._exit(1)
 
 
 def _start_log(home: Home, *, foreground: bool) -> None:

@@ -122,3 +122,23 @@ def test_a_newer_program_replaces_an_older_node_without_loss(node):
     subprocess.run([sys.executable, "-c", newer, "agents"], env=node.env, capture_output=True)
     assert node.status()["pid"] != pid
     assert bob.call("get_inbox")["messages"][0]["body"] == "before"
+
+
+HANGS_WHILE_STOPPING = """
+import asyncio
+from mcp_node import daemon, home
+from mesh.device import Device
+Device.close = lambda self: asyncio.Event().wait()
+daemon._STOP_WITHIN_S = 1
+home.Home().create()
+daemon.main({"lock": home.Home().lock()})
+"""
+
+
+def test_a_node_that_hangs_while_stopping_still_ends(nodes):
+    node = nodes.add()
+    with subprocess.Popen([sys.executable, "-c", HANGS_WHILE_STOPPING], env=node.env) as process:
+        eventually(node.status)
+        assert node.run("down")["was_running"]
+    assert process.returncode == 1
+    assert "could not stop" in node.log()
