@@ -19,7 +19,14 @@ from mcp_node.agents.caller import Caller
 from mcp_node.agents.model import Agent, agent_id
 from mcp_node.context.handoff_text import handoff_text
 from mcp_node.context.holdings import Holdings
-from mcp_node.context.models import MOST_MESSAGES, Dossier, SessionId, SessionQuery, session_of
+from mcp_node.context.models import (
+    MOST_MESSAGES,
+    Dossier,
+    SessionId,
+    SessionQuery,
+    session_of,
+    stored_id,
+)
 from mcp_node.context.reader.catalog import Catalog
 from mcp_node.context.reader.client import Reader
 from mcp_node.context.reader.library import Library
@@ -121,14 +128,14 @@ class Handoffs:
         if session_id is None:
             if args.device:
                 raise MeshError("invalid_request", "With `device`, also give the `session_id`.")
-            session_id = _calling_session(caller) or own_session(caller.agent)
+            session_id = stored_id(caller.conversation) or own_session(caller.agent)
         team = team_of(caller)
         query = SessionQuery(team=team, session_id=session_id, limit=min(args.tail, MOST_MESSAGES))
         member, dossier = await self._sessions.ask_owner(
             caller, None, args.device, Holdings.dossier, query
         )
         device = self._node.device
-        own = (_calling_session(caller), session_of(caller.known_agent))
+        own = (stored_id(caller.conversation), session_of(caller.known_agent))
         if taker and taker.device != device.id and (member or session_id not in own):
             self._check_taker(taker, member, query)
         dossier.session.device = member.name if member else device.name
@@ -203,11 +210,6 @@ class Handoffs:
         result.job_id, result.command = job["job_id"], job["resume_command"] or result.command
         if job["status"] != "completed":
             caller.notes.append("It is still reading. dispatch_status says when it can be resumed.")
-
-
-def _calling_session(caller: Caller) -> str | None:
-    own = caller.conversation
-    return own.id if own and own.host in hosts.NAMES else None
 
 
 def _prompt(taker: Agent | None, path: str) -> str:

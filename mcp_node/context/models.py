@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from mcp_node import hosts
-from mcp_node.agents.model import Agent
+from mcp_node.agents.model import Agent, Conversation
 from mcp_node.context.reader.results import File, Message
 from mcp_node.hosts.transcripts import Role
 from mcp_node.operations import Result
@@ -134,6 +134,9 @@ class Offering(Exchanged):
 
 
 def session_of(agent: Agent | None) -> str | None:
-    """The id under which its host stores the agent's conversation, if it is in a known host."""
-    conversation = agent.conversation if agent else None
+    return stored_id(agent.conversation if agent else None)
+
+
+def stored_id(conversation: Conversation | None) -> str | None:
+    """The id under which its host stores a conversation, if that is a known host."""
     return conversation.id if conversation and conversation.host in hosts.NAMES else None
