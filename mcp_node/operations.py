@@ -23,11 +23,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 
 from mcp_node.agents.caller import Caller
+from mcp_node.eager import own_task
 from mcp_node.retries import Attempt, Retries
 from mcp_node.validation import explain, near_matches
 from mesh.errors import MeshError
 from mesh.signals import Signal
-from mesh.store import Store
+from mesh.store import Batches, Store
 
 logger = logging.getLogger(__name__)
 
@@ -122,9 +123,14 @@ def fitting(text: str, room: int) -> str:
     return text
 
 
+def with_field(encoded: bytes, name: bytes, value: bytes) -> bytes:
+    """A JSON object with one more field, whose value is JSON too. Neither is read again."""
+    return b'%b%b"%b":%b}' % (encoded[:-1], b"," * (encoded != b"{}"), name, value)
+
+
 class Operations:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._batches = Batches(store)
         self._by_name: dict[str, Operation] = {}
         self._running: dict[str, asyncio.Event] = {}
         self.retries = Retries(store)
@@ -145,11 +151,17 @@ class Operations:
             return find({each.name: each for each in self if each.toolset}, name)
         return find(self._by_name, name)
 
-    async def call(self, called: Operation, caller: Caller, arguments: Mapping[str, Any]) -> Json:
-        """Validate, run and serialise. Whatever goes wrong is raised as a `MeshError`."""
+    async def call(self, called: Operation, caller: Caller, arguments: Mapping[str, Any]) -> bytes:
+        """Validate, run and give the result as JSON. It raises only `MeshError`."""
         try:
             args = _validated(called, caller, arguments)
-            result = await self._run_once(called, caller, args)
+            if called.is_async:
+                result = await self._run_async(called, caller, args)
+            elif called.read_only:
+                self._batches.flush()
+                result = self._run(called, caller, args)
+            else:
+                result = await self._batches.write(partial(self._run, called, caller, args))
             self.called.emit(caller, called)
         except MeshError:
             raise
@@ -159,33 +171,37 @@ class Operations:
                 "internal_error",
                 f"{called.name} failed on a fault in teammesh. `mesh logs` has the details.",
             ) from error
-        return {**result, "note": " ".join(caller.notes)} if caller.notes else result
+        if caller.notes:
+            return with_field(result, b"note", to_json(" ".join(caller.notes)))
+        return result
 
-    async def _run_once(self, called: Operation, caller: Caller, args: BaseModel) -> Json:
-        attempt = None if called.read_only else _attempt(called, caller, args)
-        if attempt is None:
-            return await self._run(called, caller, args)
+    def _run(self, called: Operation, caller: Caller, args: BaseModel) -> bytes:
+        if (earlier := self._earlier(_attempt(called, caller, args), caller)) is not None:
+            return earlier
+        return caller.finish(called.run(caller, args))
+
+    async def _run_async(self, called: Operation, caller: Caller, args: BaseModel) -> bytes:
+        await own_task()
+        self._batches.flush()
+        if (attempt := _attempt(called, caller, args)) is None:
+            return caller.finish(await called.run(caller, args))
         # A retry that overtakes its first attempt waits for that attempt's result.
         while running := self._running.get(attempt.key):
             await running.wait()
-        if (earlier := self.retries.result_of(attempt)) is not None:
+        if (earlier := self._earlier(attempt, caller)) is not None:
             return earlier
-        caller.on_result = partial(self.retries.keep, attempt)
-        if not called.is_async:
-            return await self._run(called, caller, args)
         self._running[attempt.key] = asyncio.Event()
         try:
-            return await self._run(called, caller, args)
+            return caller.finish(await called.run(caller, args))
         finally:
             self._running.pop(attempt.key).set()
 
-    async def _run(self, called: Operation, caller: Caller, args: BaseModel) -> Json:
-        if called.is_async:
-            return caller.finish(await called.run(caller, args))
-        if called.read_only:
-            return caller.finish(called.run(caller, args))
-        with self._store.transaction():
-            return caller.finish(called.run(caller, args))
+    def _earlier(self, attempt: Attempt | None, caller: Caller) -> bytes | None:
+        """The result of the same call before. This one's is kept for the next."""
+        if attempt is None:
+            return None
+        caller.on_result = partial(self.retries.keep, attempt)
+        return self.retries.result_of(attempt)
 
 
 def find(operations: Mapping[str, Operation], name: str) -> Operation:
@@ -204,12 +220,15 @@ def _validated(called: Operation, caller: Caller, arguments: Mapping[str, Any]) 
         raise MeshError("invalid_request", "`request_id` must be text of 1 to 200 characters.")
     caller.request_id = request_id
     try:
-        return called.args.model_validate(given)
+        args: BaseModel = called.args.__pydantic_validator__.validate_python(given)
     except ValidationError as error:
         raise MeshError("invalid_request", explain(error, called.args)) from None
+    return args
 
 
 def _attempt(called: Operation, caller: Caller, args: BaseModel) -> Attempt | None:
+    if called.read_only:
+        return None
     if caller.request_id is None:
         return caller.relayed
     owner = caller.known_agent.id if caller.known_agent else caller.client.id

@@ -1,9 +1,7 @@
 """Remembered results, so that a call that is made again has no second effect."""
 
 import time
-from typing import Any, NamedTuple
-
-from pydantic_core import from_json, to_json
+from typing import NamedTuple
 
 from mcp_node.limits import RETRY_WINDOW_S
 from mesh.errors import MeshError
@@ -41,7 +39,7 @@ class Retries:
         self._store = store
         store.migrate("retries", _SCHEMA)
 
-    def result_of(self, attempt: Attempt) -> dict[str, Any] | None:
+    def result_of(self, attempt: Attempt) -> bytes | None:
         if attempt.new:
             return None
         row = self._store.one(
@@ -49,7 +47,7 @@ class Retries:
             (attempt.fingerprint, attempt.key),
         )
         if row and row[0]:
-            return dict(from_json(row[0]))
+            return bytes(row[0])
         if row and attempt.chosen:
             raise MeshError(
                 "invalid_request",
@@ -58,11 +56,11 @@ class Retries:
             )
         return None
 
-    def keep(self, attempt: Attempt, result: dict[str, Any]) -> None:
+    def keep(self, attempt: Attempt, result: bytes) -> None:
         self._store.execute(
             "INSERT INTO retries VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key) "
             "DO UPDATE SET fingerprint = ?2, result = ?3, kept_at = ?4",
-            (attempt.key, attempt.fingerprint, to_json(result), time.time()),
+            (attempt.key, attempt.fingerprint, result, time.time()),
         )
 
     def prune(self) -> None:

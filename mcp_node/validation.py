@@ -1,10 +1,11 @@
 """Checked types that many models share, and pydantic's complaints in words a person can act on."""
 
 import difflib
+import operator
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from functools import partial
-from typing import Annotated
+from functools import lru_cache, partial
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, ValidationError
 from pydantic_core import ErrorDetails
@@ -16,9 +17,18 @@ TeamName = Annotated[str, AfterValidator(partial(checked_name, what="team"))]
 DeviceName = Annotated[str, AfterValidator(partial(checked_name, what="device"))]
 Label = Annotated[str, Field(max_length=128)]
 
+ONLY_IF_GIVEN: Any = Field(None, exclude_if=partial(operator.is_, None))
+"""For a field of a result that is left out, and is not null, when there is nothing to say."""
+
 
 def iso_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    minute, millis = divmod(round(seconds * 1e6) // 1000, 60_000)
+    return f"{_iso_minute(minute)}:{millis // 1000:02}.{millis % 1000:03}Z"
+
+
+@lru_cache(maxsize=64)
+def _iso_minute(minute: int) -> str:
+    return datetime.fromtimestamp(60 * minute, UTC).isoformat()[:16]
 
 
 # Seconds since 1970 in the program, bounded so that a peer cannot send one that has no date.

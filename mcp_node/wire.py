@@ -1,25 +1,43 @@
-"""The payloads that features hand to the mesh: pydantic models as MessagePack maps.
+"""The payloads that features hand to the mesh: models and dataclasses as MessagePack maps.
 
 A field is never renamed or given a new meaning, and its default never changes, because defaults
 are not sent. A new field has a default, and a node that does not know it ignores it.
 """
 
-from typing import Self
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Self, TypeVar
 
 import msgpack
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from mesh.errors import MeshError
+
+Shape = TypeVar("Shape")
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+_packer = msgpack.Packer()  # making one costs more than using it
+
+
+def pack(value: object, **changes: object) -> bytes:
+    fields = _adapter(type(value)).serializer.to_python(value, exclude_defaults=True)
+    packed: bytes = _packer.pack(fields | changes)
+    return packed
+
+
+def unpack(shape: type[Shape], payload: bytes) -> Shape:
+    """Raises ValueError for anything that is not of that shape."""
+    try:
+        value: Shape = _adapter(shape).validator.validate_python(msgpack.unpackb(payload))
+    except MeshError as error:
+        raise ValueError(error.message) from None
+    return value
 
 
 class Wire(BaseModel):
     def pack(self, **changes: object) -> bytes:
-        return msgpack.packb(self.model_dump(exclude_defaults=True) | changes)
+        return pack(self, **changes)
 
     @classmethod
     def unpack(cls, payload: bytes) -> Self:
-        """Raises ValueError for anything that is not one of these."""
-        try:
-            return cls.model_validate(msgpack.unpackb(payload))
-        except MeshError as error:
-            raise ValueError(error.message) from None
+        return unpack(cls, payload)

@@ -166,6 +166,7 @@ class Engine:
 
     def _on_hello(self, neighbour: Neighbour, hello: frames.Hello) -> None:
         neighbour.boot = neighbour.boot or hello.boot
+        neighbour.version = hello.version
         neighbour.skew_s = (hello.time - self.local.now()) / 1e6
         self.calendar.compare(neighbour.skew_s)
 
@@ -175,6 +176,8 @@ class Engine:
             self.routes.relay(signed, frame.hops_left)
         elif signed.body.kind == Kind.MAIL:
             self.inbox.take_direct(signed, from_sender=signed.author == neighbour.id)
+        elif signed.body.kind == Kind.BUNDLE:
+            self.inbox.take_bundle(signed, from_sender=signed.author == neighbour.id)
         elif signed.body.kind == Kind.RECEIPT:
             self.outbox.take_receipt(signed)
         elif signed.body.kind == Kind.CALL:

@@ -103,6 +103,11 @@ MAX_QUEUED_BYTES = 1024 * MIB
 WINDOW_MESSAGES = 1024
 WINDOW_BYTES = 4 * MIB
 """Sent to one device and not yet confirmed. At 50 ms a crossing, this allows 8,000 a second."""
+BUNDLE_MESSAGES = 64
+BUNDLE_BYTES = 64 * KIB
+"""Messages that wait together for a neighbour share a signature, up to this many and this size."""
+BURST_S = 0.004
+"""After a bundle, messages for that device are gathered this long. A lone one delays nothing."""
 CARRY_BATCH = 256
 RECEIPT_DELAY_S = 0.02
 """Messages within this time share one disk sync and one signed receipt."""

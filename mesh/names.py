@@ -8,6 +8,7 @@ from mesh.errors import MeshError
 MAX_NAME_LENGTH = 64
 
 
+@lru_cache(maxsize=1024)
 def fold(name: str) -> str:
     """The form in which two names are compared: without regard to letter case."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())

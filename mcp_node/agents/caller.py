@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -36,7 +36,7 @@ class Client:
     """Has the relay hand a hint to its host. Returns what went wrong, if anything."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Caller:
     """One call. A host's adapter may refine the fields that describe where it comes from."""
 
@@ -56,8 +56,8 @@ class Caller:
 
     request_id: str | None = None
     relayed: Attempt | None = None
-    on_result: Callable[[dict[str, Any]], None] | None = None
-    _result: dict[str, Any] | None = None
+    on_result: Callable[[bytes], None] | None = None
+    _result: bytes | None = None
 
     @property
     def agent(self) -> Agent:
@@ -74,14 +74,18 @@ class Caller:
                 "not_allowed", "A subagent shares its parent's name, and cannot take or end one."
             )
 
-    def finish(self, result: BaseModel) -> dict[str, Any]:
-        """Settle the call's result, and keep it for retries.
+    def finish(self, result: BaseModel) -> bytes:
+        """Settle the call's result as JSON, and keep it for retries.
 
         This is done for every operation when it returns. An `async` one may do it earlier, inside
         its last transaction, so that no crash can come between its effect and the record of it.
         """
         if self._result is None:
-            self._result = result.model_dump(mode="json")
+            self._result = result.__pydantic_serializer__.to_json(result)
             if self.on_result:
                 self.on_result(self._result)
         return self._result
+
+    def start_over(self) -> None:
+        """The transaction in which it finished was undone, and the call goes on."""
+        self._result = None

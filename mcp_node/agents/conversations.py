@@ -14,6 +14,7 @@ from mcp_node.agents.caller import Caller, Client
 from mcp_node.agents.model import Agent, Conversation
 from mcp_node.agents.project import Project, detect
 from mcp_node.agents.registry import Registry
+from mcp_node.eager import own_task
 from mcp_node.retries import Attempt
 from mcp_node.system import login_name
 from mesh.errors import MeshError
@@ -73,6 +74,7 @@ class Conversations:
             caller.known_agent = agent if caller.subagent else self.attach(agent, client)
             self._agents.touch(caller.known_agent)
         elif client.name:
+            await own_task()
             project = await detect(caller.cwd)
             try:
                 self.register(caller, client.team or project.team, client.name, project)

@@ -9,18 +9,18 @@ import json
 import os
 import select
 import socket
-import sys
 import time
-from contextlib import suppress
 
 from mcp_node.cli.connection import Json, open_door
 from mcp_node.home import Home
 from mcp_node.limits import MAX_REQUEST_BYTES
+from mcp_node.lines import completed
 from mesh.errors import MeshError
 
+_HOST = 0
 _CHUNK = 1 << 16
 _TICK_S = 0.25
-_ROOM_FOR_TAG = 64
+_LONGEST_LINE = MAX_REQUEST_BYTES - 64  # leaves room for its tag
 
 # After `mesh down` the node stays down until it is needed: for a new line, or one kept this long.
 _HOLD_S = 10
@@ -47,32 +47,47 @@ class Relay:
         self._node: socket.socket | None = None
         self._lost_at = 0.0
         self._unanswered: dict[int, bytes] = {}
+        self._free_slots: list[int] = []
         self._count = 0
+        self._unsent = bytearray()
         self._from_host = bytearray()
         self._from_node = bytearray()
 
     def run(self) -> None:
         """Return when the host has closed its end or has died."""
         self._connect(start=True)
-        leave_at = None
         while os.getppid() == self._hello["host_pid"]:
-            if leave_at and (not self._unanswered or time.monotonic() > leave_at):
+            if not self._turn([_HOST], _TICK_S):
+                self._linger()
                 return
-            sources = [self._node.fileno()] if self._node else []
-            ready, _, _ = select.select(
-                sources if leave_at else [*sources, 0], [], [], 0.01 if leave_at else _TICK_S
-            )
-            if self._node is None:
-                self._reconnect(needed=bool(self._unanswered) and self._down_for(_HOLD_S))
-            elif sources[0] in ready:
+
+    def _linger(self) -> None:
+        leave_at = time.monotonic() + _LINGER_S
+        while self._unanswered and time.monotonic() < leave_at:
+            if os.getppid() != self._hello["host_pid"]:
+                return
+            self._turn([], 0.01)
+
+    def _turn(self, host: list[int], patience_s: float) -> bool:
+        """Carry what is ready, and say whether the host may write more."""
+        if self._node is None:
+            ready = select.select(host, (), (), patience_s)[0]
+            self._reconnect(needed=bool(self._unanswered) and self._down_for(_HOLD_S))
+        else:
+            # A node reads no more while its replies are unread, so a write must never block.
+            node = self._node.fileno()
+            sources, sinks = ([node], [node]) if self._unsent else ([node, *host], [])
+            ready, writable, _ = select.select(sources, sinks, (), patience_s)
+            if node in ready:
                 self._read_node(self._node)
-            if 0 in ready and not self._read_host():
-                leave_at = time.monotonic() + _LINGER_S
+            if writable:
+                self._write_node(b"")
+        return _HOST not in ready or self._read_host()
 
     def _read_host(self) -> bool:
-        data = os.read(0, _CHUNK)
-        for line in _lines(self._from_host, data):
-            if len(line) > MAX_REQUEST_BYTES - _ROOM_FOR_TAG:
+        data = os.read(_HOST, _CHUNK)
+        for line in completed(self._from_host, data):
+            if len(line) > _LONGEST_LINE:
                 _refuse(line, f"A request is {MAX_REQUEST_BYTES:,} bytes at most. Send less.")
             elif line.strip():
                 self._forward(line)
@@ -80,15 +95,22 @@ class Relay:
 
     def _forward(self, line: bytes) -> None:
         self._count += 1
-        slot = next(n for n in range(len(self._unanswered) + 1) if n not in self._unanswered)
+        slot = self._free_slots.pop() if self._free_slots else len(self._unanswered)
         self._unanswered[slot] = tagged = b"%d.%d %b\n" % (slot, self._count, line)
-        try:
-            if self._node:
-                self._node.sendall(tagged)
-        except OSError:
-            self._lose_node()
+        self._write_node(tagged)
         if self._node is None:
             self._reconnect(needed=True)
+
+    def _write_node(self, data: bytes) -> None:
+        if self._node is None:
+            return
+        self._unsent += data
+        try:
+            del self._unsent[: self._node.send(self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._lose_node()
 
     def _read_node(self, node: socket.socket) -> None:
         try:
@@ -97,21 +119,24 @@ class Relay:
             data = b""
         if not data:
             self._lose_node()
-        for line in _lines(self._from_node, data):
+        for line in completed(self._from_node, data):
             tag, _, reply = line.partition(b" ")
             if tag == b"ticket":
                 self._hello["ticket"] = reply.decode()
-                continue
-            if tag == b"post":
-                _post(node, json.loads(reply))
-                continue
-            del self._unanswered[int(tag.partition(b".")[0])]
-            if reply:
-                _to_host(reply)
+            elif tag == b"post":
+                complaint = _post(json.loads(reply))
+                self._write_node(b"post %b\n" % complaint.encode())
+            else:
+                if reply:
+                    _to_host(reply)
+                slot = int(tag.partition(b".")[0])
+                del self._unanswered[slot]
+                self._free_slots.append(slot)
 
     def _connect(self, *, start: bool) -> None:
         self._node, _ = open_door(self._home, self._hello, start=start)
-        self._node.sendall(b"".join([b"\n", *self._unanswered.values()]))
+        self._node.setblocking(False)
+        self._write_node(b"".join([b"\n", *self._unanswered.values()]))
 
     def _reconnect(self, *, needed: bool) -> None:
         # A node that was stopped took its socket away. One that crashed is started again at once,
@@ -127,6 +152,7 @@ class Relay:
                 for tagged in self._unanswered.values():
                     _refuse(tagged.partition(b" ")[2], error.message)
                 self._unanswered.clear()
+                self._free_slots.clear()
 
     def _lose_node(self) -> None:
         if self._node:
@@ -134,33 +160,23 @@ class Relay:
         self._node = None
         self._lost_at = time.monotonic()
         self._from_node.clear()
+        self._unsent.clear()
 
     def _down_for(self, seconds: float) -> bool:
         return time.monotonic() - self._lost_at > seconds
 
 
-def _lines(buffer: bytearray, data: bytes) -> list[bytes]:
-    """The lines that `data` completes. What follows the last of them stays in `buffer`."""
-    *lines, rest = data.split(b"\n")
-    if lines and buffer:
-        lines[0] = bytes(buffer) + lines[0]
-        buffer.clear()
-    buffer += rest
-    return lines
-
-
-def _post(node: socket.socket, hint: str) -> None:
+def _post(hint: str) -> str:
     """Claude Code takes a hint without asking its user only from a child of its own."""
     from mcp_node.hosts.claude_code.inbox import post
 
-    complaint = post(os.environ, hint)
-    with suppress(OSError):  # the next read finds that the node has gone
-        node.sendall(b"post %b\n" % complaint.encode())
+    return post(os.environ, hint)
 
 
 def _to_host(line: bytes) -> None:
-    sys.stdout.buffer.write(line + b"\n")
-    sys.stdout.buffer.flush()
+    rest = line + b"\n"
+    while rest:
+        rest = rest[os.write(1, rest) :]
 
 
 def _refuse(line: bytes, message: str) -> None:

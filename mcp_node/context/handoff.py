@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field
+from pydantic_core import from_json
 
 from mcp_node import hosts
 from mcp_node.agents.addresses import Addresses
@@ -200,7 +201,7 @@ class Handoffs:
         operations = self._node.operations
         asker = replace(caller, notes=[], on_result=None, relayed=None)
         try:
-            job = await operations.call(operations.find("ask_agent"), asker, arguments)
+            job = from_json(await operations.call(operations.find("ask_agent"), asker, arguments))
         except MeshError as error:
             caller.notes.append(
                 f"No conversation was seeded ({error.code}; see dispatch_models and `mesh jobs`). "

@@ -13,7 +13,7 @@ from mcp_node.agents.model import Agent, Conversation
 from mcp_node.context.reader.results import File, Message
 from mcp_node.hosts.transcripts import Role
 from mcp_node.operations import Result
-from mcp_node.validation import AgentName, Label, TeamName
+from mcp_node.validation import ONLY_IF_GIVEN, AgentName, Label, TeamName
 
 MOST_SESSIONS = 5000
 MOST_HITS = 50
@@ -65,7 +65,7 @@ class Session(Result):
     title: Line
     liveness: Liveness
     updated_at: AwareDatetime
-    name: AgentName | None = Field(None, exclude_if=lambda name: name is None)
+    name: AgentName | None = ONLY_IF_GIVEN
     """Of the agent that it is registered as."""
 
 
@@ -98,8 +98,8 @@ class Excerpt(Result):
     session_id: SessionId
     agent: Label
     device: Label
-    messages: list[Message] | None = Field(None, exclude_if=lambda messages: messages is None)
-    files: list[File] | None = Field(None, exclude_if=lambda files: files is None)
+    messages: list[Message] | None = ONLY_IF_GIVEN
+    files: list[File] | None = ONLY_IF_GIVEN
     skipped: int
     skipped_because: dict[Label, int] = Field({}, exclude_if=lambda reasons: not reasons)
     before: Label | None

@@ -1,5 +1,6 @@
 """The asker's side of a job, which is the same wherever the job runs."""
 
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -114,9 +115,9 @@ class Dispatcher:
             state["status"] = "queued"  # a follow-up is still on its way there
         self._journal.record(job, update.kind, update.text, **state)
 
-    def _progress(self, delivery: str, state: str, reason: str | None) -> None:
+    def _progress(self, deliveries: list[str], state: str, reason: str | None) -> None:
         if state in ("expired", "failed"):
-            for job in self._journal.of_delivery(delivery):
+            for job in chain.from_iterable(map(self._journal.of_delivery, deliveries)):
                 self._give_up(
                     job, "failed", "Its device did not confirm your last request in time."
                 )

@@ -11,10 +11,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
-from pydantic_core import to_json
 
 from mcp_node.agents.caller import Caller, Client
 from mcp_node.agents.model import Agent
@@ -25,13 +24,16 @@ from mcp_node.jobs.limits import MAX_DEPTH, MAX_NOTE_BYTES, MAX_REPORTS
 from mcp_node.jobs.model import Job, Kind, Prompt, Status
 from mcp_node.jobs.wording import WORKER_INSTRUCTIONS
 from mcp_node.limits import MAX_REQUEST_BYTES
-from mcp_node.operations import Args, Done, Json, Operation, declared, operation
+from mcp_node.operations import Args, Done, Operation, declared, operation
 from mcp_node.system import socket_path
 from mesh.errors import MeshError
 
 _PIPE = [sys.executable, "-I", "-S", str(Path(__file__).with_name("pipe.py"))]
 
-Answerer = Callable[[bytes], Awaitable[Json | None]]
+if TYPE_CHECKING:
+    from mcp_node.serve.mcp import Reply
+
+Answerer = Callable[[bytes], Awaitable["Reply | None"]]
 """Gives the reply to one line of MCP, if it has one."""
 
 
@@ -96,7 +98,7 @@ class _Lines:
 
         async def answer(line: bytes) -> None:
             if reply := await session(line):
-                writer.write(to_json(reply) + b"\n")
+                writer.write(reply.encoded + b"\n")
 
         try:
             with suppress(ConnectionError, ValueError):  # ValueError: a line past the limit

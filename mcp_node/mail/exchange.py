@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
+from mcp_node import wire
 from mcp_node.agents.model import agent_id
 from mcp_node.agents.teams import Teams
 from mcp_node.limits import MAIL_LIFETIME_S
@@ -60,18 +61,9 @@ class Exchange:
             await asyncio.sleep(0 if more else _GATHER_S)
 
     def _receive_letter(self, incoming: Incoming) -> None:
-        letter = Letter.unpack(incoming.payload)
-        known = [
-            copy
-            for copy in self._mailboxes.copies_of(letter.id)
-            if copy["from_device"] == incoming.sender
-        ]
-        for copy in known:
-            if letter.withdrawn and copy["status"] in OPEN:
-                self._statuses.move(exactly(copy), "withdrawn")
-            else:
-                self._statuses.tell_senders(exactly(copy))  # it would not write again if it knew
-        if known:
+        letter = wire.unpack(Letter, incoming.payload)
+        if self._mailboxes.has(letter.id, incoming.sender):
+            self._receive_again(letter, incoming.sender)
             return
         copies = self._copies(letter, incoming.sender)
         sender_id = agent_id(incoming.sender, letter.from_team, letter.from_name)
@@ -79,6 +71,15 @@ class Exchange:
         for new in copies:
             if new.status != "delivered":
                 self._statuses.tell_senders(held_by(new.agent_id, [event_id]))
+
+    def _receive_again(self, letter: Letter, sender: DeviceId) -> None:
+        for copy in self._mailboxes.copies_of(letter.id):
+            if copy["from_device"] != sender:
+                continue
+            if letter.withdrawn and copy["status"] in OPEN:
+                self._statuses.move(exactly(copy), "withdrawn")
+            else:
+                self._statuses.tell_senders(exactly(copy))  # it would not write again if it knew
 
     def _copies(self, letter: Letter, sender: DeviceId) -> list[NewCopy]:
         names = {fold(name): name for name in letter.to_names}.values()
@@ -136,10 +137,10 @@ class Exchange:
                     copies.only(report.status), report.wake_status, report.reason
                 )
 
-    def _progress(self, delivery: str, state: Progress, reason: str | None) -> None:
+    def _progress(self, deliveries: list[str], state: Progress, reason: str | None) -> None:
         if state == "carried" or state == "delivered":
-            self._statuses.move(under_way(delivery), state)
-        elif copies := self._mailboxes.find(under_way(delivery)):
+            self._statuses.move(under_way(deliveries), state)
+        elif copies := self._mailboxes.find(under_way(deliveries)):
             # The recipient's device may have written `reason`, and a notice never quotes a peer.
             if state == "expired":
                 ours = "it was not confirmed in time"

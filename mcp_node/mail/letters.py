@@ -2,9 +2,11 @@
 
 import os
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 
 from mcp_node.limits import MAIL_LIFETIME_S, MAX_BODY_BYTES
 from mcp_node.validation import AgentName, Label, Seconds, TeamName
@@ -61,22 +63,23 @@ Lifetime = Annotated[float, Field(gt=0, le=MAIL_LIFETIME_S)]
 
 def new_message_id() -> str:
     """A version 7 UUID. It begins with the time, so the index of ids grows only at its end."""
-    raw = bytearray((time.time_ns() // 1_000_000).to_bytes(6) + os.urandom(10))
-    raw[6] = 0x70 | raw[6] & 0x0F
-    raw[8] = 0x80 | raw[8] & 0x3F
-    text = raw.hex()
-    return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
+    when, chance = f"{time.time_ns() // 1_000_000:012x}", os.urandom(9).hex()
+    return f"{when[:8]}-{when[8:]}-7{chance[:3]}-8{chance[3:6]}-{chance[6:]}"
 
 
-class Letter(Wire):
-    """One message. The link proves its sender's device, which speaks for the sender's name."""
+@dataclass(kw_only=True, slots=True)
+class Letter:
+    """One message. The link proves its sender's device, which speaks for the sender's name.
+
+    A peer's is checked as it is unpacked. One that is written here is made of checked parts.
+    """
 
     id: MessageId
     from_name: AgentName
     from_team: TeamName
     from_role: Label
     to_team: TeamName
-    to_names: list[AgentName] = Field(default_factory=list, max_length=10_000)
+    to_names: Annotated[tuple[AgentName, ...], Field(max_length=10_000)] = ()
     """The recipients on the device that this copy of the letter is sent to."""
     subject: Subject | None = None
     body: Body
@@ -89,6 +92,9 @@ class Letter(Wire):
     lifetime_s: Lifetime = MAIL_LIFETIME_S
     withdrawn: bool = False
     """Sent again, empty, to take the message back. It works even if it overtakes the message."""
+
+
+stored_letter: Callable[[dict[str, object]], Letter] = TypeAdapter(Letter).validate_python
 
 
 class Report(BaseModel):

@@ -6,6 +6,7 @@ from sqlite3 import Cursor
 from typing import NamedTuple
 
 from mcp_node.agents.model import agent_id as id_of
+from mcp_node.mail.deadlines import Deadlines
 from mcp_node.mail.letters import Letter, Status, WakeStatus
 from mcp_node.mail.schema import SCHEMA
 from mcp_node.mail.statuses import Which, held_by
@@ -62,6 +63,7 @@ class NewCopy(NamedTuple):
 class Mailboxes:
     def __init__(self, store: Database) -> None:
         self._store = store
+        self._deadlines = Deadlines(store)
         store.migrate("mail", SCHEMA)
 
     def belong_to(self, device: DeviceId) -> None:
@@ -92,19 +94,21 @@ class Mailboxes:
         event_id = self._store.execute(
             "INSERT INTO messages VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             (
-                *(letter.id, device, device_name, sender_id),
-                *(letter.from_name, letter.from_team, letter.from_role, letter.to_team),
-                *(letter.subject, letter.kind, letter.reply_to),
-                *map(int, (letter.need_reply, letter.urgent, letter.wake, late)),  # binds faster
-                *(letter.sent_at, letter.lifetime_s, now, letter.body),
+                letter.id, device, device_name, sender_id,
+                letter.from_name, letter.from_team, letter.from_role, letter.to_team,
+                letter.subject, letter.kind, letter.reply_to,
+                letter.need_reply, letter.urgent, letter.wake, late,
+                letter.sent_at, letter.lifetime_s, now, letter.body,
             ),
-        ).lastrowid
+        ).lastrowid  # fmt: skip
         assert event_id is not None
         for copy in copies:
             self._store.execute(
                 "INSERT INTO copies VALUES (?,?,?,?,?,?,?,?,?,?,NULL,?,NULL,NULL,NULL)",
                 (event_id, *copy, now if copy.here else None),
             )
+            if copy.expires_at is not None:
+                self._deadlines.note(event_id, copy.expires_at)
         return event_id
 
     def set_delivery(self, copies: Iterable[Row], delivery: str) -> None:
@@ -159,6 +163,10 @@ class Mailboxes:
             (message_id,),
         )
 
+    def has(self, message_id: str, device: str) -> bool:
+        sql = "SELECT 1 FROM messages WHERE id = ? AND from_device = ?"
+        return self._store.one(sql, (message_id, device)) is not None
+
     def find(self, which: Which) -> list[Row]:
         return self._copies(which.condition, *which.values)
 
@@ -172,11 +180,15 @@ class Mailboxes:
         )
 
     def overdue(self, now: float, limit: int) -> list[Row]:
-        return self._copies("expires_at <= ? ORDER BY expires_at LIMIT ?", now, limit)
+        """Some of the copies that have expired. None, only if there are none."""
+        for which in self._deadlines.passed(now):
+            if copies := self._copies(f"{which.condition} LIMIT ?", *which.values, limit):
+                return copies
+        return []
 
     def open_for(self, device: str) -> list[Row]:
-        found = self._copies("expires_at > 0 AND device = ?", device)
-        return sorted(found, key=lambda copy: copy["event_id"])
+        """Reads every copy. It is for when a device is removed, or has lost its mail."""
+        return self._copies("expires_at NOT NULL AND device = ? ORDER BY event_id", device)
 
     def newest(self, before_event_id: int = 2**62) -> Iterator[Row]:
         """Every copy, newest first, fetched as far as it is read."""

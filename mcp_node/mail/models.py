@@ -7,7 +7,7 @@ from pydantic import Field
 from mcp_node.limits import MAIL_LIFETIME_S
 from mcp_node.mail.letters import Body, Kind, Lifetime, Status, Subject, WakeStatus
 from mcp_node.operations import Args, Result
-from mcp_node.validation import Label, TeamName, Time
+from mcp_node.validation import ONLY_IF_GIVEN, Label, TeamName, Time
 
 Address = Annotated[str, Field(min_length=1, max_length=200)]
 EventId = Annotated[int, Field(ge=0, lt=2**62)]
@@ -84,9 +84,9 @@ class Message(Result):
     """It arrived after a message that was sent later."""
     sent_at: str
     body: str
-    files: list[str] | None = Field(None, exclude_if=lambda files: files is None)
+    files: list[str] | None = ONLY_IF_GIVEN
     """Where the files that came with it are saved."""
-    next_offset: int | None = Field(None, exclude_if=lambda offset: offset is None)
+    next_offset: int | None = ONLY_IF_GIVEN
     """Present if the body goes on: ask again with `message_id` and this `offset`."""
 
 
@@ -119,7 +119,7 @@ class CopyStatus(Result):
 class DeliveryStatus(Result):
     message_id: str
     statuses: list[CopyStatus]
-    next_offset: int | None = Field(None, exclude_if=lambda offset: offset is None)
+    next_offset: int | None = ONLY_IF_GIVEN
 
 
 class Step(Result):

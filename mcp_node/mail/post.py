@@ -1,21 +1,21 @@
-"""Mail as the other features use it: send, notify, wait, and see what is unread."""
+"""Mail as the other features use it: send, notify, and see what is unread."""
 
-import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from mcp_node import wire
 from mcp_node.agents.model import Agent, agent_id
 from mcp_node.agents.registry import Registry
 from mcp_node.agents.teams import Teams
 from mcp_node.limits import MAIL_LIFETIME_S
-from mcp_node.mail.letters import NOTICE, Letter, Status, WakeStatus, new_message_id
+from mcp_node.mail.letters import NOTICE, Letter, Status, WakeStatus, new_message_id, stored_letter
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
 from mcp_node.mail.models import Draft
 from mcp_node.mail.statuses import Statuses, held_by
+from mcp_node.mail.waiters import Waiters
 from mesh.device import Device, DeviceId
 from mesh.errors import MeshError
 from mesh.signals import Signal
@@ -51,7 +51,7 @@ class Post:
         self._store = device.store
         self._teams = teams
         self._agents = agents
-        self._waiting: dict[str, set[asyncio.Future[None]]] = {}
+        self.waiters = Waiters(device.store)
         self.mailboxes = Mailboxes(device.store)
         self.mailboxes.belong_to(device.id)
         self.statuses = Statuses(device.store, device.id)
@@ -120,10 +120,11 @@ class Post:
             from_role="node",
             to_team=team,
             body=text,
+            kind=NOTICE,
             urgent=urgent,
             wake=wake,
             sent_at=time.time(),
-        ).model_copy(update={"kind": NOTICE})
+        )
         with self._store.transaction():
             copies = self.copies(letter, self._device.id, [name], MAIL_LIFETIME_S)
             self.file(letter, self._device.id, None, copies)
@@ -149,21 +150,7 @@ class Post:
 
     def is_waiting(self, agent: Agent) -> bool:
         """Whether it is parked in `get_inbox` now, and so needs no wake."""
-        return agent.id in self._waiting
-
-    async def wait_for_mail(self, agent: Agent, timeout_s: float) -> None:
-        """Return when a message arrives for the agent, or the time is up."""
-        waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        waiters = self._waiting.setdefault(agent.id, set())
-        waiters.add(waiter)
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout_s):
-                    await waiter
-        finally:
-            waiters.discard(waiter)
-            if not waiters:
-                del self._waiting[agent.id]
+        return agent.id in self.waiters
 
     # The rest is for the other parts of mail.
 
@@ -208,7 +195,8 @@ class Post:
         for copy in copies:
             if copy.here and copy.status == "delivered":
                 unread = Unread(event_id, sender_id, device, letter.urgent, copy.wake_status)
-                self._store.after_commit(partial(self._announce, copy.agent_id, unread))
+                self._store.after_commit(partial(self.arrived.emit, copy.agent_id, unread))
+                self.waiters.offer(copy.agent_id)
         return event_id
 
     def dispatch(self, letter: Letter, device: DeviceId, names: list[str]) -> str:
@@ -216,7 +204,7 @@ class Post:
         return self._device.send(
             device,
             LETTERS,
-            letter.pack(to_names=names),
+            wire.pack(letter, to_names=names),
             ttl_s=letter.lifetime_s,
             lane=agent_id(self._device.id, letter.from_team, letter.from_name),
         )
@@ -229,7 +217,7 @@ class Post:
         with self._store.transaction():
             for (event_id, device), same in letters.items():
                 text = _WITHDRAWAL if withdrawn else {"body": self.mailboxes.body(event_id)}
-                letter = Letter.model_validate(dict(same[0]) | text)
+                letter = stored_letter(dict(same[0]) | text)
                 delivery = self.dispatch(letter, device, [copy["name"] for copy in same])
                 if not withdrawn:
                     self.mailboxes.set_delivery(same, delivery)
@@ -254,9 +242,3 @@ class Post:
                 f"The team {team!r} is local to this device, so its mail cannot leave. "
                 f"Your user can change that with: mesh team share {team}",
             )
-
-    def _announce(self, recipient_id: str, unread: Unread) -> None:
-        for waiter in self._waiting.get(recipient_id, ()):
-            if not waiter.done():
-                waiter.set_result(None)
-        self.arrived.emit(recipient_id, unread)

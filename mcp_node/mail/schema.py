@@ -61,5 +61,13 @@ SCHEMA = [
         agent_id TEXT NOT NULL,
         PRIMARY KEY (event_id, agent_id)
     ) WITHOUT ROWID;
+    """,
     """
+    -- `mcp_node.mail.deadlines` explains this.
+    CREATE TABLE deadlines (first INTEGER PRIMARY KEY, due REAL NOT NULL);
+    CREATE INDEX deadlines_by_due ON deadlines (due);
+    INSERT INTO deadlines SELECT event_id - event_id % 256 AS first, min(expires_at)
+        FROM copies WHERE expires_at NOT NULL GROUP BY first;
+    DROP INDEX copies_open;
+    """,
 ]

@@ -33,8 +33,8 @@ def exactly(copy: Row) -> Which:
     return Which(condition, (copy["agent_id"], copy["event_id"]), copy["here"])
 
 
-def under_way(delivery: str) -> Which:
-    return Which("delivery = ?", (delivery,))
+def under_way(deliveries: list[str]) -> Which:
+    return Which("delivery IN (SELECT value FROM json_each(?))", (to_json(deliveries).decode(),))
 
 
 def sent_to(device: str, agent_id: str, message_ids: list[str]) -> Which:

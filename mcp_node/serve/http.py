@@ -40,7 +40,9 @@ _STATUS = {
 
 
 def json_response(value: object, status: int = 200) -> web.Response:
-    return web.Response(body=to_json(value), status=status, content_type="application/json")
+    """`value` is JSON already if it is bytes."""
+    body = value if isinstance(value, bytes) else to_json(value)
+    return web.Response(body=body, status=status, content_type="application/json")
 
 
 class HttpDoor:

@@ -11,26 +11,25 @@ import secrets
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import mcp_types as types
 from mcp.server.connection import Connection
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel.server import Server
 from mcp.server.runner import ServerRunner, modern_error_data
-from mcp.shared.dispatcher import DispatchContext
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
 from mcp_node import __version__
 from mcp_node.agents.caller import Caller, Client
 from mcp_node.limits import MAX_RESULT_CHARACTERS
-from mcp_node.operations import Json, Operation, Operations, find
+from mcp_node.operations import Json, Operation, Operations, find, with_field
 from mcp_node.retries import Attempt
 from mcp_node.serve.tools import as_tool
 from mesh.errors import MeshError
@@ -39,6 +38,7 @@ Identify = Callable[[Client, Json, Json, Attempt | None], Awaitable[Caller]]
 """Given the client, a call's `_meta`, its arguments and its number from the relay: who calls."""
 
 _ONE_WAY = TransportContext(kind="teammesh", can_send_request=False)
+_BLANK_RESULT: Json = {"content": [], "resultType": "complete"}
 
 
 class Toolbox:
@@ -67,7 +67,7 @@ class Toolbox:
         return self.tools
 
     async def _call_tool(
-        self, context: ServerRequestContext[Client, Any], params: types.CallToolRequestParams
+        self, context: ServerRequestContext[Client, "_Call"], params: types.CallToolRequestParams
     ) -> Any:
         try:
             called = find(self._offered, params.name)
@@ -75,13 +75,15 @@ class Toolbox:
             raise MCPError(types.INVALID_PARAMS, error.message) from None
         arguments = params.arguments or {}
         meta = (context.params or {}).get("_meta") or {}
+        call = context.request
+        assert call
         try:
-            caller = await self._identify(
-                context.lifespan_context, meta, arguments, context.request
-            )
-            return _tool_result(await self._operations.call(called, caller, arguments))
+            caller = await self._identify(context.lifespan_context, meta, arguments, call.relayed)
+            call.answer(await self._operations.call(called, caller, arguments))
         except MeshError as error:
-            return _tool_result(error.as_json()) | {"isError": True}
+            call.answer(to_json(error.as_json()))
+            return _BLANK_RESULT | {"isError": True}
+        return _BLANK_RESULT
 
 
 class Session:
@@ -109,27 +111,24 @@ class Session:
     async def handle(
         self,
         message: "Incoming",
-        *,
         relayed: Attempt | None = None,
         headers: Mapping[str, str] | None = None,
-    ) -> Json | None:
-        """The reply to a message, or None if it gets none. Each must run in a task of its own."""
-        if isinstance(message, dict):
-            return message
-        if isinstance(message, types.JSONRPCNotification):
-            self._notice(message)
-        if not isinstance(message, types.JSONRPCRequest):
-            return None
-        task = asyncio.current_task()
-        assert task
-        self._calls[message.id] = task
+    ) -> "Reply | None":
+        """The reply to a message, or None if it gets none. No two may share a task."""
+        if type(message) is not types.JSONRPCRequest:
+            if isinstance(message, types.JSONRPCNotification):
+                self._notice(message)
+            return message if isinstance(message, Reply) else None
+        if task := asyncio.current_task():
+            self.runs_in(task, message)
+        call = _Call(relayed)
         try:
-            exchange = _Exchange(message.id, ServerMessageMetadata(request_context=relayed))
+            exchange: Any = _Exchange(message.id, ServerMessageMetadata(request_context=call))
             result = await self._runner(message, headers).on_request(
-                cast(DispatchContext[TransportContext], exchange), message.method, message.params
+                exchange, message.method, message.params
             )
         except asyncio.CancelledError:
-            if message.id not in self._cancelled or task.uncancel():
+            if message.id not in self._cancelled or self._calls[message.id].uncancel():
                 raise
             return None
         except Exception as error:
@@ -140,7 +139,13 @@ class Session:
         if message.method == "initialize":
             self._note_program((message.params or {}).get("clientInfo"))
             self.client.id = self.client.id or secrets.token_hex(12)
-        return {"jsonrpc": "2.0", "id": message.id, "result": result}
+        encoded = call.filled(result)
+        return Reply(b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (to_json(message.id), encoded))
+
+    def runs_in(self, task: asyncio.Task[Any], message: "Incoming") -> None:
+        """Say which task to cancel, for a message whose handling began with none."""
+        if isinstance(message, types.JSONRPCRequest):
+            self._calls[message.id] = task
 
     def _runner(
         self, request: types.JSONRPCRequest, headers: Mapping[str, str] | None
@@ -173,11 +178,28 @@ class Session:
             self.client.program = str(info.get("name", ""))[:100]
 
 
-Incoming = types.JSONRPCMessage | Json
+@dataclass(slots=True)
+class Reply:
+    encoded: bytes
+    error_code: int | None = None
+
+
+Incoming = types.JSONRPCMessage | Reply
 """A message, or in its place the error that answers it."""
 
 
+_read_request = TypeAdapter(types.JSONRPCRequest).validator.validate_json
+
+
 def parse(raw: bytes) -> Incoming:
+    try:
+        request: types.JSONRPCRequest = _read_request(raw)
+    except ValidationError:
+        return _parse_other(raw)
+    return request
+
+
+def _parse_other(raw: bytes) -> Incoming:
     try:
         decoded = from_json(raw)
     except ValueError as error:
@@ -203,8 +225,9 @@ def is_sessionless(request: types.JSONRPCRequest) -> bool:
     return stamped and request.method != "initialize"
 
 
-def error_reply(request_id: types.RequestId | None, error: types.ErrorData) -> Json:
-    return {"jsonrpc": "2.0", "id": request_id, "error": error.model_dump(exclude_none=True)}
+def error_reply(request_id: types.RequestId | None, error: types.ErrorData) -> Reply:
+    reply = {"jsonrpc": "2.0", "id": request_id, "error": error.model_dump(exclude_none=True)}
+    return Reply(to_json(reply), error.code)
 
 
 @dataclass
@@ -218,19 +241,32 @@ class _Exchange:
     progress_token = None
 
 
-def _tool_result(result: Json) -> Json:
-    text = to_json(result).decode()
-    if len(text) > MAX_RESULT_CHARACTERS:
-        raise MeshError(
-            "too_large",
-            f"The call was carried out, but its result is over {MAX_RESULT_CHARACTERS:,} "
-            "characters. Ask for less at a time.",
-        )
-    return {
-        "content": [{"type": "text", "text": text}],
-        "structuredContent": result,
-        "resultType": "complete",
-    }
+@dataclass(slots=True)
+class _Call:
+    """What passes between a session and its toolbox, around the SDK.
+
+    The SDK shapes a blank result, and the content is put in afterwards. It has been through its
+    own model, and the SDK would walk all of it twice more.
+    """
+
+    relayed: Attempt | None
+    result: bytes = b""
+    text: str = ""
+
+    def answer(self, result: bytes) -> None:
+        self.result, self.text = result, result.decode()
+        if len(self.text) > MAX_RESULT_CHARACTERS:
+            raise MeshError(
+                "too_large",
+                f"The call was carried out, but its result is over {MAX_RESULT_CHARACTERS:,} "
+                "characters. Ask for less at a time.",
+            )
+
+    def filled(self, shaped: Json) -> bytes:
+        if not self.result:
+            return to_json(shaped)
+        shaped["content"] = [{"type": "text", "text": self.text}]
+        return with_field(to_json(shaped), b"structuredContent", self.result)
 
 
 def _read_ticket(ticket: str) -> tuple[str, str, str]:

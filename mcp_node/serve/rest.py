@@ -6,13 +6,14 @@ from typing import Any
 
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import from_json
 
 from mcp_node import __version__
 from mcp_node.agents.caller import Caller, Client
 from mcp_node.agents.model import Agent
 from mcp_node.core import Core
 from mcp_node.limits import LONGEST_WAIT_S
-from mcp_node.operations import Args, Json
+from mcp_node.operations import Args
 from mcp_node.serve.http import HttpDoor, json_response
 from mcp_node.validation import explain
 from mesh.errors import MeshError
@@ -77,7 +78,7 @@ class Rest:
         return json_response(await self._call("list_agents", None, dict(request.query)))
 
     async def _delete_agent(self, request: web.Request) -> web.Response:
-        removed = await self._call("delete_agent", None, dict(request.match_info))
+        removed = from_json(await self._call("delete_agent", None, dict(request.match_info)))
         return json_response({"deleted": removed.pop("ok"), **removed})
 
     def _known(self, team: str, name: str, code: str) -> Agent:
@@ -89,7 +90,7 @@ class Rest:
             "Register it first, for example with `mesh inbox --as NAME --team TEAM`.",
         )
 
-    async def _call(self, name: str, agent: Agent | None, arguments: dict[str, Any]) -> Json:
+    async def _call(self, name: str, agent: Agent | None, arguments: dict[str, Any]) -> bytes:
         caller = Caller(
             Client("rest"), known_agent=agent, longest_wait_s=LONGEST_WAIT_S, room=sys.maxsize
         )

@@ -17,9 +17,8 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from mcp_node.agents.caller import Client
 from mcp_node.core import Core
-from mcp_node.operations import Json
 from mcp_node.serve.http import json_response
-from mcp_node.serve.mcp import Session, error_reply, is_sessionless, parse
+from mcp_node.serve.mcp import Reply, Session, error_reply, is_sessionless, parse
 from mcp_node.serve.toolboxes import Toolboxes
 from mesh.names import checked_name, fold
 
@@ -51,8 +50,8 @@ class StreamableHttp:
         if request.content_type != "application/json":
             return _refusal(415, "Send the message with Content-Type: application/json.")
         message = parse(await request.read())
-        if isinstance(message, dict):
-            return json_response(message, 400)
+        if isinstance(message, Reply):
+            return json_response(message.encoded, 400)
         version = request.headers.get("MCP-Protocol-Version")
         asks = isinstance(message, types.JSONRPCRequest)
         modern = (version is not None and version not in HANDSHAKE_PROTOCOL_VERSIONS) or (
@@ -70,8 +69,8 @@ class StreamableHttp:
             )
         if reply is None:
             return web.Response(status=202)
-        response = json_response(reply, _status(reply) if modern else 200)
-        if initializing and "result" in reply:
+        response = json_response(reply.encoded, _status(reply) if modern else 200)
+        if initializing and reply.error_code is None:
             response.headers[_SESSION] = visitor.session.ticket
         return response
 
@@ -150,10 +149,10 @@ def _visiting(visitor: _Visitor) -> Iterator[None]:
         visitor.last_request_at = time.monotonic()
 
 
-def _status(reply: Json) -> int:
-    return ERROR_CODE_HTTP_STATUS.get(reply["error"]["code"], 200) if "error" in reply else 200
+def _status(reply: Reply) -> int:
+    return 200 if reply.error_code is None else ERROR_CODE_HTTP_STATUS.get(reply.error_code, 200)
 
 
 def _refusal(status: int, message: str) -> web.Response:
     error = types.ErrorData(code=types.INVALID_REQUEST, message=message)
-    return json_response(error_reply(None, error), status)
+    return json_response(error_reply(None, error).encoded, status)

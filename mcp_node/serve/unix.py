@@ -19,7 +19,6 @@ from mcp_node.agents.caller import Caller, Client
 from mcp_node.agents.model import Agent
 from mcp_node.core import Core
 from mcp_node.limits import LONGEST_WAIT_S, MAX_REQUEST_BYTES
-from mcp_node.operations import Json
 from mcp_node.serve.hello import CommandHello, RelayHello, read_hello
 from mcp_node.serve.on_demand import McpOnDemand
 from mesh.errors import MeshError
@@ -69,11 +68,11 @@ class UnixDoor:
         hung_up = self._node.spawn(_until_closed(reader))
         hung_up.add_done_callback(lambda _: running.cancel())
         try:
-            writer.write(to_json(await running) + b"\n")
+            writer.write(await running + b"\n")
         finally:
             hung_up.cancel()
 
-    async def _run(self, hello: CommandHello) -> Json:
+    async def _run(self, hello: CommandHello) -> bytes:
         client = Client("cli", cwd=hello.cwd, name=hello.name, team=hello.team)
         caller = Caller(client, cwd=hello.cwd, longest_wait_s=LONGEST_WAIT_S, room=sys.maxsize)
         try:
@@ -81,9 +80,10 @@ class UnixDoor:
             if hello.as_agent:
                 caller.known_agent = await self._agent(hello)
                 self._node.agents.touch(caller.known_agent)
-            return {"result": await self._node.operations.call(called, caller, hello.arguments)}
+            result = await self._node.operations.call(called, caller, hello.arguments)
         except MeshError as error:
-            return error.as_json()
+            return to_json(error.as_json())
+        return b'{"result":%b}' % result
 
     async def _agent(self, hello: CommandHello) -> Agent:
         if hello.name is None and hello.for_mail:

@@ -4,14 +4,15 @@ from functools import partial
 from itertools import islice
 
 from mesh import limits
-from mesh.delivery.formats import Letter, Profile
+from mesh.delivery.formats import Bundle, Letter, Profile
 from mesh.delivery.keyring import Keyring
 from mesh.delivery.profiles import Profiles
 from mesh.delivery.queue import Pending, Queue
 from mesh.errors import MeshError
+from mesh.gossip.frames import BUNDLES_SINCE
 from mesh.gossip.local import Alarm, Local, is_storage_fault
 from mesh.gossip.neighbours import Neighbour, Neighbours
-from mesh.gossip.records import Kind
+from mesh.gossip.records import Kind, Verified
 from mesh.gossip.replica import Replica
 from mesh.gossip.routes import Routes
 from mesh.roster import DeviceId
@@ -47,6 +48,20 @@ class Courier:
             self._movers[device] = self._local.alarm(partial(self._move, queue))
             self._watchers[device] = self._local.alarm(partial(self._watch, queue))
         return self.queues[device]
+
+    def dispatch(self, queue: Queue, pending: Pending, payload: bytes) -> None:
+        """Moves a new message as soon as it is committed, with all others of its transaction."""
+        pending.payload = payload
+        self._local.storage.after_commit(partial(self._first_try, queue, pending))
+
+    def _first_try(self, queue: Queue, pending: Pending) -> None:
+        try:
+            if (wait_s := queue.gather_until - self._local.clock.uptime()) > 0:
+                self._movers[queue.recipient].within(wait_s)
+            elif pending.id in queue.waiting:
+                self._movers[queue.recipient].ring()
+        finally:
+            pending.payload = None
 
     def wake(self, queue: Queue) -> None:
         if queue.waiting:
@@ -126,11 +141,14 @@ class Courier:
 
     def _send(self, queue: Queue, key: bytes, via: Neighbour) -> None:
         now = self._local.clock.uptime()
+        bundles = via.id == queue.recipient and via.version >= BUNDLES_SINCE
         while queue.waiting and queue.window_is_open:
-            pending = next(iter(queue.waiting.values()))
-            slot, value = self._seal(queue, pending, key)
-            self._routes.send(self._local.sign(Kind.MAIL, slot, value, keep=pending.expires))
-            queue.fly(pending, now)
+            messages = queue.next_bundle() if bundles else [next(iter(queue.waiting.values()))]
+            self._routes.send(self._record(queue, messages, key))
+            for pending in messages:
+                queue.fly(pending, now)
+            if len(messages) > 1:
+                queue.gather_until = now + limits.BURST_S
         via.flush()
         self._watchers[queue.recipient].within(limits.PROMPT_RECEIPT_S)
 
@@ -155,10 +173,22 @@ class Courier:
         self._local.storage.execute(sql, (key, pending.row))
         return True
 
+    def _record(self, queue: Queue, messages: list[Pending], key: bytes) -> Verified:
+        keep = max(pending.expires for pending in messages)
+        if len(messages) == 1:
+            return self._local.sign(Kind.MAIL, *self._seal(queue, messages[0], key), keep=keep)
+        slot = f"{queue.recipient}/"
+        bundle = Bundle(tuple((each.id, each.expires, self._letter(each)) for each in messages))
+        sealed = self._keyring.seal(Kind.BUNDLE, slot, bundle, key)
+        return self._local.sign(Kind.BUNDLE, slot, sealed, keep=keep)
+
     def _seal(self, queue: Queue, pending: Pending, key: bytes) -> tuple[str, bytes]:
-        sql = "SELECT payload FROM outbox WHERE rowid = ?"
-        (payload,) = self._local.storage.one(sql, (pending.row,))
-        after = pending.before.id if pending.before else None
-        letter = Letter(pending.topic, pending.lane, after, payload)
         slot = f"{queue.recipient}/{pending.id}"
-        return slot, self._keyring.seal(Kind.MAIL, slot, letter, key)
+        return slot, self._keyring.seal(Kind.MAIL, slot, self._letter(pending), key)
+
+    def _letter(self, pending: Pending) -> Letter:
+        if (payload := pending.payload) is None:
+            sql = "SELECT payload FROM outbox WHERE rowid = ?"
+            (payload,) = self._local.storage.one(sql, (pending.row,))
+        after = pending.before.id if pending.before else None
+        return Letter(pending.topic, pending.lane, after, payload)

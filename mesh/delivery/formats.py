@@ -7,7 +7,7 @@ from pydantic import Field
 
 from mesh import limits
 from mesh.errors import PeerError
-from mesh.gossip.codec import Boot, Count, Key, Label
+from mesh.gossip.codec import Boot, Count, Key, Label, Micros
 from mesh.gossip.records import Verified
 
 _MESSAGE_ID = re.compile("[0-9a-f]{32}")
@@ -30,7 +30,7 @@ class Profile(NamedTuple):
 
 
 class Sealed(NamedTuple):
-    """The value of mail, a call or a reply."""
+    """The value of mail, a bundle, a call or a reply."""
 
     sender_key: Key
     recipient_key: Key
@@ -42,6 +42,12 @@ class Letter(NamedTuple):
     lane: Label
     after: MessageId | None  # the one before it in its lane, if that is not confirmed yet
     payload: bytes
+
+
+class Bundle(NamedTuple):
+    """Messages under one seal and one signature, each with its id and when it expires."""
+
+    messages: tuple[tuple[MessageId, Micros, Letter], ...]
 
 
 class Receipt(NamedTuple):

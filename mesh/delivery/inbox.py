@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from mesh import limits
-from mesh.delivery.formats import Letter, message_id
+from mesh.delivery.formats import Bundle, Letter, message_id
 from mesh.delivery.keyring import Keyring
 from mesh.delivery.receipts import Receipts
 from mesh.delivery.seen import Seen
@@ -85,6 +85,17 @@ class Inbox:
             raise PeerError("expired")
         self._take(mail, carried=False)
 
+    def take_bundle(self, signed: Verified, from_sender: bool) -> None:
+        if not from_sender:  # so no relay can replay one
+            raise PeerError("relayed_bundle")
+        self._refuse_if_cloned()
+        bundle, _ = self._keyring.open(signed, Bundle)
+        for identifier, keep, letter in bundle.messages:
+            if not self._is_repeat(signed.author, identifier, keep, False):
+                self._admit(
+                    _Opened(identifier, signed.author, signed.body.key, letter, keep, False)
+                )
+
     def _take_carried(self, mail: Verified) -> None:
         if mail.recipient == self._local.id:
             try:
@@ -103,19 +114,28 @@ class Inbox:
         self._rereader.within(limits.SWEEP_S)
 
     def _take(self, mail: Verified, carried: bool) -> None:
+        self._refuse_if_cloned()
+        sender, identifier, keep = mail.author, message_id(mail), mail.body.keep
+        if not self._is_repeat(sender, identifier, keep, carried):
+            letter, _ = self._keyring.open(mail, Letter)
+            self._admit(_Opened(identifier, sender, mail.body.key, letter, keep, carried))
+
+    def _refuse_if_cloned(self) -> None:
         if self._announcer.cloned:
             raise PeerError("cloned_identity")
-        sender, identifier, keep = mail.author, message_id(mail), mail.body.keep
+
+    def _is_repeat(self, sender: DeviceId, identifier: str, keep: int, carried: bool) -> bool:
+        """If so, it is confirmed again."""
         if earlier := self._seen.outcome(sender, identifier):
             self._confirm(sender, identifier, earlier.refusal, keep, carried)
-            return
-        letter, _ = self._keyring.open(mail, Letter)
-        opened = _Opened(identifier, sender, mail.body.key, letter, keep, carried)
-        newest = self._seen.newest(sender, letter.lane)
-        if letter.after and letter.after > newest:
+        return earlier is not None
+
+    def _admit(self, opened: _Opened) -> None:
+        newest = self._seen.newest(opened.sender, opened.letter.lane)
+        if opened.letter.after and opened.letter.after > newest:
             self._hold(opened)
         else:
-            self._deliver_from(opened, late=identifier < newest)
+            self._deliver_from(opened, late=opened.id < newest)
 
     # Order
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from mesh import limits
 from mesh.crypto import Box, SealingKey, digest
-from mesh.delivery.formats import Letter, Request, Response, Sealed
+from mesh.delivery.formats import Bundle, Letter, Request, Response, Sealed
 from mesh.errors import MeshError, PeerError
 from mesh.gossip.calendar import Calendar
 from mesh.gossip.codec import Count, Key, Micros, decode, micros, pack
@@ -18,7 +18,8 @@ from mesh.signals import Signal
 
 log = logging.getLogger(__name__)
 
-Content = TypeVar("Content", Letter, Request, Response)
+Sealable = Letter | Bundle | Request | Response
+Content = TypeVar("Content", bound=Sealable)
 
 _FORMAT = 1
 _BINDING_BYTES = 16
@@ -54,9 +55,7 @@ class Keyring:
             return False
         return True
 
-    def seal(
-        self, kind: Kind, slot: str, content: Letter | Request | Response, recipient_key: bytes
-    ) -> bytes:
+    def seal(self, kind: Kind, slot: str, content: Sealable, recipient_key: bytes) -> bytes:
         plain = _binding(kind, self._local.id, slot) + pack(content)
         box = self._box(self.public, recipient_key).seal(plain)
         return pack(Sealed(self.public, recipient_key, box))

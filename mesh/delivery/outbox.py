@@ -1,7 +1,9 @@
 """Messages from when they are accepted until they are confirmed, refused or expired."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from mesh import limits
@@ -20,7 +22,8 @@ from mesh.gossip.replica import Replica
 from mesh.roster import DeviceId
 
 Progress = Literal["carried", "delivered", "expired", "failed"]
-ProgressHandler = Callable[[str, Progress, str | None], object]
+ProgressHandler = Callable[[list[str], Progress, str | None], object]
+"""Given the ids of some messages, what became of them, and perhaps why."""
 
 _SCHEMA = [
     """
@@ -96,7 +99,7 @@ class Outbox:
         pending = Pending(identifier, row, topic, lane, len(payload), expires)
         queue.add(pending)
         self._storage.on_rollback(lambda: queue.remove(pending))
-        self._courier.wake(queue)
+        self._courier.dispatch(queue, pending, payload)
         if ttl_s < limits.SWEEP_S:
             self._reaper.within(ttl_s)
         return identifier
@@ -127,7 +130,7 @@ class Outbox:
             if pending and pending.gossiped_for and not pending.carried:
                 self._storage.execute("UPDATE outbox SET carried = 1 WHERE row = ?", (pending.row,))
                 pending.carried = True
-                self._report(pending.topic, pending.id, "carried")
+                self._report(pending.topic, [pending.id], "carried")
 
     def take_receipt(self, signed: Verified) -> None:
         """Takes a receipt that came directly, and passes it on if carriers hold its mail."""
@@ -143,32 +146,39 @@ class Outbox:
         """Returns whether any of the messages had been given to carriers."""
         receipt, queue = decode(Receipt, signed.body.value), self._courier.queue(signed.author)
         gossiped = False
-        for identifier, refusal in receipt.outcomes:
-            state: Progress = "delivered" if refusal is None else "failed"
+        alike: dict[tuple[str, str | None], list[Pending]] = defaultdict(list)
+        for identifier, refusal in dict(receipt.outcomes).items():
             if pending := queue.all.get(identifier):
                 gossiped |= pending.gossiped_for is not None
-                self._settle(queue, pending, state, refusal)
+                alike[pending.topic, refusal].append(pending)
             else:
                 sql = "DELETE FROM lapsed WHERE id = ? AND recipient = ? RETURNING topic"
                 for (topic,) in self._storage.all(sql, (identifier, signed.author)):
-                    self._report(topic, identifier, state, refusal)
+                    self._report(topic, [identifier], _outcome(refusal), refusal)
+        for (_, refusal), messages in alike.items():
+            self._settle(queue, messages, _outcome(refusal), refusal)
         # Ids must go on growing after a restart, even if the clock was set back.
         self._local.note("sequence", self._sequence)
         self._profiles.note_receipt(signed.author, receipt)
         self._courier.progressed(queue)
         return gossiped
 
-    def _settle(self, queue: Queue, pending: Pending, state: Progress, reason: str | None) -> None:
-        self._storage.execute("DELETE FROM outbox WHERE row = ?", (pending.row,))
-        queue.remove(pending)
-        self._storage.on_rollback(lambda: queue.restore(pending))
-        self._report(pending.topic, pending.id, state, reason)
+    def _settle(
+        self, queue: Queue, messages: list[Pending], state: Progress, reason: str | None
+    ) -> None:
+        """Lets go of messages of one topic."""
+        rows = [(pending.row,) for pending in messages]
+        self._storage.executemany("DELETE FROM outbox WHERE row = ?", rows)
+        for pending in messages:
+            queue.remove(pending)
+            self._storage.on_rollback(partial(queue.restore, pending))
+        self._report(messages[0].topic, [pending.id for pending in messages], state, reason)
 
     def _report(
-        self, topic: str, identifier: str, state: Progress, reason: str | None = None
+        self, topic: str, ids: list[str], state: Progress, reason: str | None = None
     ) -> None:
         if handler := self.handlers.get(topic):
-            self._local.shielded(handler, identifier, state, reason)
+            self._local.shielded(handler, ids, state, reason)
 
     # Giving up
 
@@ -199,4 +209,8 @@ class Outbox:
         slot = f"{queue.recipient}/{pending.id}"
         if self._replica.table.get(Kind.MAIL, slot, self._local.id):
             self._replica.publish(Kind.MAIL, slot, None, keep=pending.expires)
-        self._settle(queue, pending, state, reason)
+        self._settle(queue, [pending], state, reason)
+
+
+def _outcome(refusal: str | None) -> Progress:
+    return "delivered" if refusal is None else "failed"

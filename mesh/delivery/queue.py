@@ -25,6 +25,7 @@ class Pending:
     gossiped_for: bytes | None = None  # the sealing key of the copy that was given to carriers
     carried: bool = False  # a carrier has confirmed that it holds one
     sent_at: float = 0
+    payload: bytes | None = None  # only until the first try, which follows its commit
     before: "Pending | None" = field(default=None, repr=False)
     after: "Pending | None" = field(default=None, repr=False)
 
@@ -42,6 +43,7 @@ class Queue:
         self.stalled = False
         self.resend_s: float = limits.RESEND_S
         self.resend_at = 0.0
+        self.gather_until = 0.0
 
     @property
     def is_full(self) -> bool:
@@ -88,6 +90,18 @@ class Queue:
             self._last_in_lane[pending.lane] = before
         else:
             del self._last_in_lane[pending.lane]
+
+    def next_bundle(self) -> list[Pending]:
+        """The first that waits, and those after it that fit in one bundle and in the window."""
+        bundle: list[Pending] = []
+        room = limits.BUNDLE_BYTES
+        most = min(limits.BUNDLE_MESSAGES, limits.WINDOW_MESSAGES - len(self.flying))
+        for pending in self.waiting.values():
+            room -= pending.size
+            if bundle and (room < 0 or len(bundle) >= most):
+                break
+            bundle.append(pending)
+        return bundle
 
     def fly(self, pending: Pending, now: float) -> None:
         self._lift(pending)

@@ -15,7 +15,8 @@ from mesh.gossip.codec import Boot, Count, Label, Micros, checked, pack, unpack
 from mesh.gossip.records import RecordId
 
 CHANNEL = b"\x01"
-VERSION = 1
+VERSION = 2
+BUNDLES_SINCE = 2
 
 Prefix = Annotated[str, Field(pattern=f"^[0-9a-f]{{1,{limits.MAX_BUCKET_DEPTH}}}$")]
 """Names the bucket of the records whose ids, in hex, begin with it."""

@@ -20,6 +20,7 @@ class Neighbour:
         self.id = member.id
         self.key = member.key
         self.boot = b""
+        self.version = 0
         self.skew_s = 0.0
         """How far its clock is ahead of this device's."""
         self.open = True

@@ -30,6 +30,7 @@ class Kind(IntEnum):
     RECEIPT = 4
     CALL = 5
     REPLY = 6
+    BUNDLE = 7
 
 
 class Body(NamedTuple):
@@ -83,7 +84,7 @@ class Verified(NamedTuple):
 
     @property
     def recipient(self) -> DeviceId:
-        """Whom mail, a receipt, a call or a reply is for. Their slots are `recipient/name`."""
+        """Whom a record of a kind from `MAIL` on is for. Their slots are `recipient/name`."""
         return DeviceId(self.body.slot.partition("/")[0])
 
     @property

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from sqlite3 import Row as Row
+from types import NoneType
 from typing import Any
 
 from mesh.errors import MeshError
@@ -23,6 +24,11 @@ _DISK_FAULTS = (
     sqlite3.SQLITE_READONLY,
     sqlite3.SQLITE_BUSY,
 )
+
+# For a value of a type with no adapter, `sqlite3` raises and catches an error before it binds it.
+sqlite3.register_adapter(bool, int)
+sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(NoneType, {None: None}.get)
 
 
 def newer_format() -> MeshError:
@@ -95,6 +101,13 @@ class Database:
         """Commits on leaving; an exception undoes just this block. Never hold it over an await."""
         return self._transaction
 
+    def before_commit(self, callback: Callback) -> None:
+        """Calls back as the last thing in the outermost transaction, or now if none is open."""
+        if self._transaction.levels:
+            self._transaction.before_commit.append(callback)
+        else:
+            callback()
+
     def after_commit(self, callback: Callback) -> None:
         """Calls back once the outermost transaction has committed, or now if none is open."""
         if self._transaction.levels:
@@ -150,10 +163,11 @@ class _Transaction:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.before_commit: list[Callback] = []
         self.after_commit: list[Callback] = []
         self.on_rollback: list[Callback] = []
-        # For each open block, how many callbacks of either kind there were when it began.
-        self.levels: list[tuple[int, int]] = []
+        # For each open block, how many callbacks of each kind there were when it began.
+        self.levels: list[tuple[int, int, int]] = []
         self._begun = 0  # how many of them, from the outermost, SQLite has heard of
 
     def prepare(self) -> None:
@@ -168,27 +182,31 @@ class _Transaction:
             self._begun += 1
 
     def __enter__(self) -> None:
-        self.levels.append((len(self.after_commit), len(self.on_rollback)))
+        self.levels.append((len(self.before_commit), len(self.after_commit), len(self.on_rollback)))
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure:
             self._undo()
             return
-        if self._begun == len(self.levels):
+        try:
             self._end()
+        except BaseException:
+            self._undo()
+            raise
         self.levels.pop()
         if not self.levels:
             self._announce()
 
     def _end(self) -> None:
-        try:
+        if self.before_commit and len(self.levels) == 1:
+            for callback in self.before_commit:
+                callback()
+            self.before_commit = []
+        if self._begun == len(self.levels):
             self._database.execute("RELEASE block" if self._begun > 1 else "COMMIT")
-        except BaseException:
-            self._undo()
-            raise
-        self._begun -= 1
-        if not self._begun:
-            self._database._committed()
+            self._begun -= 1
+            if not self._begun:
+                self._database._committed()
 
     def _announce(self) -> None:
         callbacks, self.after_commit, self.on_rollback = self.after_commit, [], []
@@ -200,7 +218,7 @@ class _Transaction:
                 log.exception("A callback failed after a commit")
 
     def _undo(self) -> None:
-        commits, rollbacks = self.levels.pop()
+        lasts, commits, rollbacks = self.levels.pop()
         connection = self._database.connection
         if self._begun > len(self.levels):
             self._begun -= 1
@@ -209,7 +227,7 @@ class _Transaction:
                 connection.execute("RELEASE block")
             elif connection.in_transaction:
                 connection.execute("ROLLBACK")
-        del self.after_commit[commits:]
+        del self.before_commit[lasts:], self.after_commit[commits:]
         while len(self.on_rollback) > rollbacks:
             self.on_rollback.pop()()
 

@@ -38,8 +38,8 @@ class Store(Database):
         self.path = path
         self._loop = asyncio.get_running_loop()
         self._wal = os.open(f"{path}-wal", os.O_RDWR | os.O_CREAT, 0o600)
-        self._reader = aiosqlite.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
-        self._checkpointer = aiosqlite.connect(path)
+        self._reader = aiosqlite.connect(_uri(path), uri=True)
+        self._checkpointer = aiosqlite.connect(_uri(path), uri=True)
         self._upkeep: asyncio.Task[None] | None = None
         self._waiting: set[asyncio.Task[None]] = set()
         self._syncing = asyncio.Lock()
@@ -57,6 +57,7 @@ class Store(Database):
             raise disk_fault(error) from error
         await store._reader
         store._reader.row_factory = Row
+        await store._reader.execute_fetchall("PRAGMA query_only = ON")
         await store._checkpointer
         await store._checkpointer.execute_fetchall("PRAGMA checkpoint_fullfsync = ON")
         return store
@@ -148,10 +149,15 @@ class Store(Database):
             self._upkeep = None
 
 
+def _uri(path: Path) -> str:
+    """With this VFS the process locks the file once, and not for each transaction."""
+    return f"{path.absolute().as_uri()}?vfs=unix-excl"
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     if not path.exists():
         path.touch(0o600)
-    connection = sqlite3.connect(path, cached_statements=512)
+    connection = sqlite3.connect(_uri(path), uri=True, cached_statements=512)
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > FORMAT:
         connection.close()

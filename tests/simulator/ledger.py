@@ -99,9 +99,10 @@ class Ledger:
         row = (words["token"], incoming.sender, words["lane"], incoming.late)
         device.store.execute("INSERT INTO received VALUES (?, ?, ?, ?)", row)
 
-    def _progress(self, device, identifier, state, reason):
-        self.totals[state] += 1
-        device.store.execute("UPDATE sent SET state = ? WHERE id = ?", (state, identifier))
+    def _progress(self, device, ids, state, reason):
+        self.totals[state] += len(ids)
+        rows = [(state, identifier) for identifier in ids]
+        device.store.executemany("UPDATE sent SET state = ? WHERE id = ?", rows)
 
     def _answer(self, device, caller, payload, reply):
         token = self._check_words(device, caller.id, payload)["token"]

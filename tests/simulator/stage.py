@@ -13,7 +13,9 @@ def _listen(device):
     for name in ("inbox", "progress", "notes", "presence", "forgetful", "removed", "asked"):
         vars(device).setdefault(name, [])
     engine.inbox.handlers["mail"] = device.inbox.append
-    engine.outbox.handlers["mail"] = lambda *news: device.progress.append(news)
+    engine.outbox.handlers["mail"] = lambda ids, *news: device.progress.extend(
+        (each, *news) for each in ids
+    )
     engine.slots.watch("", lambda note: device.notes.append(note[:3]))
     engine.routes.presence_changed.connect(device.presence.append)
     engine.profiles.forgot.connect(device.forgetful.append)

@@ -27,7 +27,9 @@ class Devices:
         device = await Device.open(home, settings)
         device.home, device.inbox, device.fates = home, [], {}
         device.on_message("mail", device.inbox.append)
-        device.on_progress("mail", lambda sent, state, _: device.fates.update({sent: state}))
+        device.on_progress(
+            "mail", lambda ids, state, _: device.fates.update(dict.fromkeys(ids, state))
+        )
         self._running.append(device)
         return device
 

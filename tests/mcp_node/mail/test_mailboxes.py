@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcp_node import wire
 from mcp_node.mail.letters import MAY_FOLLOW, Letter, Reports, new_message_id
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
 from mcp_node.mail.statuses import Statuses, exactly, held_by, sent_to, under_way
@@ -45,7 +46,7 @@ def test_no_change_of_status_reads_more_as_the_history_grows():
         for which in (
             held_by("bob", [2]),
             exactly(copy),
-            under_way("x"),
+            under_way(["x"]),
             sent_to("e", "bob", [copy["id"]]),
         ):
             statuses.set_wake(which.only("delivered"), "posted", None)
@@ -80,4 +81,4 @@ def test_pruning_keeps_unread_and_recent_mail_and_never_reuses_an_event_id():
 @given(payload=st.binary(max_size=64))
 def test_noise_from_a_peer_is_a_value_error(model, payload):
     with pytest.raises(ValueError):  # noqa: PT011
-        model.unpack(payload)
+        wire.unpack(model, payload)
