@@ -64,17 +64,23 @@ class Operation:
     args: type[BaseModel]
     result: type[BaseModel]
     is_async: bool
+    eager: bool
     run: Callable[..., Any]
 
 
 def operation(
-    *, toolset: Toolset | None = None, read_only: bool = False, private: bool = False
+    *,
+    toolset: Toolset | None = None,
+    read_only: bool = False,
+    private: bool = False,
+    eager: bool = False,
 ) -> Callable[[Method], Method]:
     """Declare a method as an operation.
 
     `toolset` makes it an MCP tool; without one, only the command line and the dashboard reach it.
     `read_only` says that it changes nothing, so it needs no transaction and takes no `request_id`.
     `private` says that it reads private files or runs something: hosts must ask before a call.
+    `eager` says that an `async` method awaits `own_task` itself, and only if it has to wait.
     """
 
     def declare(method: Method) -> Method:
@@ -88,6 +94,7 @@ def operation(
             args=hints["args"],
             result=hints["return"],
             is_async=inspect.iscoroutinefunction(method),
+            eager=eager,
             run=method,
         )
         return method
@@ -181,12 +188,14 @@ class Operations:
         return caller.finish(called.run(caller, args))
 
     async def _run_async(self, called: Operation, caller: Caller, args: BaseModel) -> bytes:
-        await own_task()
+        if not called.eager:
+            await own_task()
         self._batches.flush()
         if (attempt := _attempt(called, caller, args)) is None:
             return caller.finish(await called.run(caller, args))
         # A retry that overtakes its first attempt waits for that attempt's result.
         while running := self._running.get(attempt.key):
+            await own_task()
             await running.wait()
         if (earlier := self._earlier(attempt, caller)) is not None:
             return earlier

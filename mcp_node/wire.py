@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, Self, TypeVar
 
 import msgpack
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from mesh.errors import MeshError
 
@@ -35,6 +35,8 @@ def unpack(shape: type[Shape], payload: bytes) -> Shape:
 
 
 class Wire(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     def pack(self, **changes: object) -> bytes:
         return pack(self, **changes)
 

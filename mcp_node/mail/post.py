@@ -48,6 +48,7 @@ class Unread(NamedTuple):
 class Post:
     def __init__(self, device: Device, teams: Teams, agents: Registry) -> None:
         self._device = device
+        self.device_id = device.id
         self._store = device.store
         self._teams = teams
         self._agents = agents
@@ -89,14 +90,14 @@ class Post:
             names[recipient.device].append(recipient.name)
         copies: list[NewCopy] = []
         for device, there in names.items():
-            if device == self._device.id:
+            if device == self.device_id:
                 copies += self.copies(letter, device, there, letter.lifetime_s)
             else:
                 self._check_may_leave(letter.from_team)
                 delivery = None if hold else self.dispatch(letter, device, there)
                 lifetime_s = letter.lifetime_s + _REPORT_GRACE_S
                 copies += self.copies(letter, device, there, lifetime_s, delivery)
-        event_id = self.file(letter, self._device.id, sender.id, copies)
+        event_id = self.file(letter, self.device_id, sender.id, copies)
         return Posted(letter.id, event_id, "delivered" if all(c.here for c in copies) else "queued")
 
     def release(self, message_id: str) -> None:
@@ -126,8 +127,8 @@ class Post:
             sent_at=time.time(),
         )
         with self._store.transaction():
-            copies = self.copies(letter, self._device.id, [name], MAIL_LIFETIME_S)
-            self.file(letter, self._device.id, None, copies)
+            copies = self.copies(letter, self.device_id, [name], MAIL_LIFETIME_S)
+            self.file(letter, self.device_id, None, copies)
 
     def unread_count(self, agent: Agent) -> int:
         return self.mailboxes.count_unread(agent.id, _MOST_COUNTED)
@@ -162,7 +163,7 @@ class Post:
         lifetime_s: float,
         delivery: str | None = None,
     ) -> list[NewCopy]:
-        here = device == self._device.id
+        here = device == self.device_id
         return [
             NewCopy(
                 agent_id=agent_id(device, letter.to_team, name),
@@ -206,7 +207,7 @@ class Post:
             LETTERS,
             wire.pack(letter, to_names=names),
             ttl_s=letter.lifetime_s,
-            lane=agent_id(self._device.id, letter.from_team, letter.from_name),
+            lane=agent_id(self.device_id, letter.from_team, letter.from_name),
         )
 
     def dispatch_stored(self, copies: Iterable[Row], *, withdrawn: bool = False) -> None:

@@ -10,27 +10,30 @@ from mcp_node.mail.letters import MAY_FOLLOW, OPEN, Status, WakeStatus
 from mesh.signals import Signal
 from mesh.store import Database, Row
 
+_ONE = "agent_id = ? AND event_id = ?"
+
 
 class Which(NamedTuple):
     """Some copies, as a condition on their table."""
 
     condition: str
     values: tuple[object, ...]
-    here: bool = False
-    """They may be this device's own, with senders elsewhere."""
+    reported: bool = False
+    """They may be this device's own, with senders elsewhere who must hear of a change."""
 
     def only(self, status: Status) -> "Which":
-        return Which(f"{self.condition} AND +status = ?", (*self.values, status), self.here)
+        return Which(f"{self.condition} AND +status = ?", (*self.values, status), self.reported)
 
 
-def held_by(agent_id: str, event_ids: Iterable[int]) -> Which:
+def held_by(agent_id: str, event_ids: Iterable[int], *, reported: bool = True) -> Which:
+    if len(listed := list(event_ids)) == 1:  # the usual case, for which SQLite builds no table
+        return Which(_ONE, (agent_id, listed[0]), reported)
     condition = "agent_id = ? AND event_id IN (SELECT value FROM json_each(?))"
-    return Which(condition, (agent_id, to_json(list(event_ids)).decode()), here=True)
+    return Which(condition, (agent_id, to_json(listed).decode()), reported)
 
 
 def exactly(copy: Row) -> Which:
-    condition = "agent_id = ? AND event_id = ?"
-    return Which(condition, (copy["agent_id"], copy["event_id"]), copy["here"])
+    return Which(_ONE, (copy["agent_id"], copy["event_id"]), copy["here"])
 
 
 def under_way(deliveries: list[str]) -> Which:
@@ -117,7 +120,7 @@ class Statuses:
     def _change(self, sql: str, values: tuple[object, ...], which: Which) -> bool:
         if not self._store.execute(sql, values).rowcount:
             return False
-        if which.here:
+        if which.reported:
             self.tell_senders(which)
         self.changed.emit()
         return True

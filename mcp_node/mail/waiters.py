@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+from mcp_node.eager import own_task
 from mesh.store import Database
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class Waiters:
         waiters.append(waiter)
         timer = loop.call_later(timeout_s, waiter.settle, None)
         try:
+            await own_task()
             taken: T | None = await waiter.outcome
         finally:
             timer.cancel()

@@ -11,7 +11,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import mcp_types as types
 from mcp.server.connection import Connection
@@ -86,6 +86,19 @@ class Toolbox:
         return _BLANK_RESULT
 
 
+class _Runner(ServerRunner[Client]):
+    """The SDK's runner, asked only once for each version how a blank result looks in it."""
+
+    _blanks: ClassVar[dict[str, Json]] = {}
+
+    def _serialize(self, method: str, version: str, result: Any) -> Json:
+        if result is not _BLANK_RESULT:
+            return super()._serialize(method, version, result)
+        if version not in self._blanks:
+            self._blanks[version] = super()._serialize(method, version, result)
+        return self._blanks[version]
+
+
 class Session:
     def __init__(self, toolbox: Toolbox, client: Client, ticket: str | None = None) -> None:
         """`ticket` resumes a session that an earlier node began. Else it raises ValueError."""
@@ -94,7 +107,7 @@ class Session:
         self._calls: dict[types.RequestId, asyncio.Task[Any]] = {}
         self._cancelled: set[types.RequestId] = set()
         connection = Connection.from_envelope(LATEST_HANDSHAKE_VERSION, None, None)
-        self._handshaken = ServerRunner(self._server, connection, client)
+        self._handshaken = _Runner(self._server, connection, client)
         if ticket:
             client.id, connection.protocol_version, client.program = _read_ticket(ticket)
 
@@ -160,7 +173,7 @@ class Session:
         connection = Connection.from_envelope(
             route.protocol_version, route.client_info, route.client_capabilities
         )
-        return ServerRunner(self._server, connection, self.client)
+        return _Runner(self._server, connection, self.client)
 
     def _notice(self, notification: types.JSONRPCNotification) -> None:
         request_id = (notification.params or {}).get("requestId")
@@ -265,8 +278,8 @@ class _Call:
     def filled(self, shaped: Json) -> bytes:
         if not self.result:
             return to_json(shaped)
-        shaped["content"] = [{"type": "text", "text": self.text}]
-        return with_field(to_json(shaped), b"structuredContent", self.result)
+        whole = shaped | {"content": [{"type": "text", "text": self.text}]}
+        return with_field(to_json(whole), b"structuredContent", self.result)
 
 
 def _read_ticket(ticket: str) -> tuple[str, str, str]:

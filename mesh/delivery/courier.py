@@ -144,12 +144,12 @@ class Courier:
         bundles = via.id == queue.recipient and via.version >= BUNDLES_SINCE
         while queue.waiting and queue.window_is_open:
             messages = queue.next_bundle() if bundles else [next(iter(queue.waiting.values()))]
-            self._routes.send(self._record(queue, messages, key))
+            record = self._record(queue, messages, key)
             for pending in messages:
                 queue.fly(pending, now)
+            self._routes.send(record, at_once=not queue.waiting)
             if len(messages) > 1:
                 queue.gather_until = now + limits.BURST_S
-        via.flush()
         self._watchers[queue.recipient].within(limits.PROMPT_RECEIPT_S)
 
     def _carry(self, queue: Queue, key: bytes) -> None:

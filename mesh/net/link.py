@@ -98,8 +98,8 @@ class Link:
         self._held += framed(frame)
         if not self._holding:
             self._holding = True
-            self._loop.call_soon(self._end_turn)
             self._flush()
+            self._loop.call_soon(self._end_turn)
         elif len(self._held) >= limits.CHUNK_BYTES:
             self._flush()
 

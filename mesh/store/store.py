@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 # A commit writes whole pages, and most change a short row in each of several tables and indexes.
 PAGE_BYTES = 2048
-# Larger means fewer checkpoints, each of which ends with a short pause of the loop.
+# The log starts over after this many changed rows, or at this size. Writing over it is cheaper than
+# growing it, but each checkpoint ends with a short pause of the loop.
+WAL_CHANGES = 2000
 WAL_BYTES = 16 << 20
 WAL_CHECK_S = 0.1
 # Checking reads the whole file. In larger ones, damage is found when it is met.
@@ -44,6 +46,7 @@ class Store(Database):
         self._waiting: set[asyncio.Task[None]] = set()
         self._syncing = asyncio.Lock()
         self._synced_changes = -1
+        self._checkpointed_changes = 0
         self.damaged.connect(_damage_marker(path).touch)
 
     @classmethod
@@ -137,12 +140,14 @@ class Store(Database):
     async def _bound_wal(self) -> None:
         try:
             await asyncio.sleep(WAL_CHECK_S)
-            if os.fstat(self._wal).st_size > WAL_BYTES:
+            changes = self.connection.total_changes - self._checkpointed_changes
+            if changes > WAL_CHANGES or os.fstat(self._wal).st_size > WAL_BYTES:
                 for _ in range(2):  # the second copies what was written during the first
                     await self._checkpointer.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
                 # The log starts over only once all of it is copied, which unbroken writes would
                 # prevent for ever. So the short tail is copied here, between two transactions.
                 self.all("PRAGMA wal_checkpoint(PASSIVE)")
+                self._checkpointed_changes = self.connection.total_changes
         except (sqlite3.Error, MeshError) as error:
             log.warning("Could not checkpoint the database: %s", error)
         finally:
@@ -170,7 +175,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         PRAGMA checkpoint_fullfsync = ON;
         PRAGMA foreign_keys = ON;
         PRAGMA temp_store = MEMORY;
-        PRAGMA cache_size = -8192;
+        PRAGMA cache_size = -2048;
         PRAGMA journal_size_limit = {WAL_BYTES};
         -- A backstop: writes wait for a checkpoint if they outrun the ones in the background.
         PRAGMA wal_autocheckpoint = {4 * WAL_BYTES // PAGE_BYTES};
