@@ -10,15 +10,12 @@ from mesh.system import uptime
 
 
 class LoopClock:
+    time = staticmethod(time.time)
+    uptime = staticmethod(uptime)
+
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self.stopped = False
-
-    def time(self) -> float:
-        return time.time()
-
-    def uptime(self) -> float:
-        return uptime()
 
     def call_later(self, delay_s: float, callback: Callback) -> Timer:
         if delay_s <= 0:

@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 import time
+from functools import partial
 
 _MACOS = sys.platform == "darwin"
 
@@ -34,11 +35,13 @@ def flush_to_disk(descriptor: int) -> None:
         os.fsync(descriptor)
 
 
-def uptime() -> float:
-    """Seconds on a clock that never goes back and, unlike `time.monotonic`, counts sleep."""
-    if sys.platform == "linux":
-        return time.clock_gettime(time.CLOCK_BOOTTIME)
-    return time.clock_gettime(time.CLOCK_MONOTONIC)
+if sys.platform == "linux":
+    _COUNTS_SLEEP = time.CLOCK_BOOTTIME
+else:
+    _COUNTS_SLEEP = time.CLOCK_MONOTONIC
+
+uptime = partial(time.clock_gettime, _COUNTS_SLEEP)
+"""Seconds on a clock that never goes back and, unlike `time.monotonic`, counts sleep."""
 
 
 def confine_to_interface(sock: socket.socket, interface: str) -> None:

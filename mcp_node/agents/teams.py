@@ -43,8 +43,8 @@ class Teams:
 
     def is_shared(self, name: str) -> bool:
         """A team that is new to this device is shared if the device is in a mesh."""
-        team = self._file.teams.get(fold(name))
-        return self._mesh is not None and (team is None or team.shared_with == self._mesh)
+        team, mesh = self._file.teams.get(fold(name)), self._device.mesh
+        return mesh is not None and (team is None or team.shared_with == mesh.id)
 
     def note(self, name: str) -> None:
         if fold(name) not in self._file.teams:

@@ -19,7 +19,7 @@ _COPY = """
     to_team, subject, kind, reply_to, need_reply, urgent, wake, late, sent_at, lifetime_s,
     stored_at
 """
-# A message as its recipient gets it.
+# A message as its recipient gets it, in the order in which `page_of` takes the columns.
 _SHOWN = """
     event_id, id, from_device, from_device_name, from_agent_id, from_name, from_team, from_role,
     subject, kind, reply_to, need_reply, urgent, late, sent_at, body

@@ -1,8 +1,9 @@
 """The arguments and results of the mail tools."""
 
-from typing import Annotated
+from typing import Annotated, NotRequired
 
-from pydantic import Field
+from pydantic import Field, SkipValidation
+from typing_extensions import TypedDict
 
 from mcp_node.limits import MAIL_LIFETIME_S
 from mcp_node.mail.letters import Body, Kind, Lifetime, Status, Subject, WakeStatus
@@ -66,7 +67,9 @@ class GetInbox(Args):
     offset: int = Field(0, ge=0)
 
 
-class Message(Result):
+class Message(TypedDict):
+    """Not a model: a page has up to 200, and making models of them would be much of its cost."""
+
     id: str
     event_id: int
     from_address: str
@@ -84,14 +87,14 @@ class Message(Result):
     """It arrived after a message that was sent later."""
     sent_at: str
     body: str
-    files: list[str] | None = ONLY_IF_GIVEN
+    files: NotRequired[list[str]]
     """Where the files that came with it are saved."""
-    next_offset: int | None = ONLY_IF_GIVEN
+    next_offset: NotRequired[int]
     """Present if the body goes on: ask again with `message_id` and this `offset`."""
 
 
 class Inbox(Result):
-    messages: list[Message]
+    messages: SkipValidation[list[Message]]
     has_more: bool
     last_event_id: int
 

@@ -1,5 +1,6 @@
 """Mail as the other features use it: send, notify, and see what is unread."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -27,6 +28,10 @@ LETTERS = "mail"
 _REPORT_GRACE_S = 2
 _MOST_COUNTED = 10_000
 _WITHDRAWAL: dict[str, object] = {"subject": None, "body": "", "withdrawn": True}
+_WAKE: dict[bool, tuple[WakeStatus, str | None]] = {
+    True: ("pending", None),
+    False: ("skipped", "the sender asked for no wake"),
+}
 
 
 class Posted(NamedTuple):
@@ -52,13 +57,14 @@ class Post:
         self._store = device.store
         self._teams = teams
         self._agents = agents
+        self._soon = asyncio.get_running_loop().call_soon
         self.waiters = Waiters(device.store)
         self.mailboxes = Mailboxes(device.store)
         self.mailboxes.belong_to(device.id)
         self.statuses = Statuses(device.store, device.id)
 
         self.arrived: Signal[[str, Unread]] = Signal()
-        """With the id of an agent of this device, after the message is committed."""
+        """With the id of an agent of this device, in the turn of the loop after the commit."""
         self.files_of: Callable[[DeviceId, str], list[str] | None] = lambda device, message_id: None
         """Where the files are that came with a message of the kind `files`."""
 
@@ -98,7 +104,8 @@ class Post:
                 lifetime_s = letter.lifetime_s + _REPORT_GRACE_S
                 copies += self.copies(letter, device, there, lifetime_s, delivery)
         event_id = self.file(letter, self.device_id, sender.id, copies)
-        return Posted(letter.id, event_id, "delivered" if all(c.here for c in copies) else "queued")
+        all_here = len(names) == 1 and self.device_id in names
+        return Posted(letter.id, event_id, "delivered" if all_here else "queued")
 
     def release(self, message_id: str) -> None:
         """Let go of a message that was sent with `hold`."""
@@ -164,20 +171,10 @@ class Post:
         delivery: str | None = None,
     ) -> list[NewCopy]:
         here = device == self.device_id
-        return [
-            NewCopy(
-                agent_id=agent_id(device, letter.to_team, name),
-                name=name,
-                device=device,
-                here=here,
-                status="delivered" if here else "queued",
-                wake_status="pending" if letter.wake else "skipped",
-                reason=None if letter.wake else "the sender asked for no wake",
-                expires_at=time.time() + lifetime_s,
-                delivery=delivery,
-            )
-            for name in names
-        ]
+        status: Status = "delivered" if here else "queued"
+        wake, reason = _WAKE[letter.wake]
+        rest = (device, here, status, wake, reason, time.time() + lifetime_s, delivery)
+        return [NewCopy(agent_id(device, letter.to_team, name), name, *rest) for name in names]
 
     def file(
         self,
@@ -196,7 +193,9 @@ class Post:
         for copy in copies:
             if copy.here and copy.status == "delivered":
                 unread = Unread(event_id, sender_id, device, letter.urgent, copy.wake_status)
-                self._store.after_commit(partial(self.arrived.emit, copy.agent_id, unread))
+                self._store.after_commit(
+                    partial(self._soon, self.arrived.emit, copy.agent_id, unread)
+                )
                 self.waiters.offer(copy.agent_id)
         return event_id
 

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from itertools import groupby, islice
-from sqlite3 import Cursor
-from typing import Any
 
 from mcp_node.activity import Entry
 from mcp_node.agents.caller import Caller
@@ -14,22 +12,20 @@ from mcp_node.mail.models import (
     GetInbox,
     Inbox,
     Journey,
-    Message,
     OneMessage,
     Outcome,
     Step,
     Trace,
 )
+from mcp_node.mail.pages import Page, page_of
 from mcp_node.mail.post import Post
 from mcp_node.mail.statuses import exactly, held_by
-from mcp_node.operations import Json, first_page, fitting, operation
-from mcp_node.validation import iso_time
+from mcp_node.operations import operation
 from mesh.errors import MeshError
 from mesh.names import fold
 from mesh.store import Row, Store
 
 _MOST_MESSAGES = 200
-_ROOM_FOR_HEADERS = 4_000
 _READABLE = ("delivered", "read", "acknowledged")
 
 # How far back `mesh log --team` looks, so that a quiet team does not cost a read of everything.
@@ -57,7 +53,7 @@ class Reading:
                 self._conversations.check_still_speaks(caller)
             last = args.since_event_id or self._mailboxes.last_read(caller.agent.id)
             return Inbox(messages=[], has_more=False, last_event_id=last)
-        if any(message.next_offset for message in inbox.messages):
+        if any("next_offset" in message for message in inbox.messages):
             caller.notes.append("A body goes on: pass its id as message_id, and its next_offset.")
         return inbox
 
@@ -66,15 +62,14 @@ class Reading:
         return self._take(caller, args)
 
     def _take(self, caller: Caller, args: GetInbox) -> Inbox | None:
-        page, has_more = self._page(caller, args)
-        if not page:
+        page = self._page(caller, args)
+        if not page.messages:
             return None
-        event_ids = [message["event_id"] for message in page]
-        inbox = Inbox(messages=page, has_more=has_more, last_event_id=event_ids[-1])
+        event_ids = [message["event_id"] for message in page.messages]
+        inbox = Inbox(messages=page.messages, has_more=page.has_more, last_event_id=event_ids[-1])
         with self._store.transaction():
             if args.since_event_id is None and not caller.subagent:
-                from_afar = any(message["from_afar"] for message in page)
-                copies = held_by(caller.agent.id, event_ids, reported=from_afar)
+                copies = held_by(caller.agent.id, event_ids, reported=page.from_afar)
                 self._post.statuses.move(copies, "read")
             self._store.on_rollback(caller.start_over)
             caller.finish(inbox)
@@ -101,10 +96,9 @@ class Reading:
         )
 
     def trace(self, copies: list[Row], room: int) -> Trace:
+        shown = self._mailboxes.shown(copies[0]["event_id"])
         return Trace(
-            message=Message(
-                **next(self._messages(self._mailboxes.shown(copies[0]["event_id"]), room))
-            ),
+            message=page_of(self._post, shown, room).messages[0],
             to_team=copies[0]["to_team"],
             recipients=[
                 Journey(**copy, address=self._post.recipient_address(copy), steps=_steps(copy))
@@ -132,16 +126,15 @@ class Reading:
                 text=f"to {to}: {first['subject'] or self._mailboxes.body(event_id)[:120]}",
             )
 
-    def _page(self, caller: Caller, args: GetInbox) -> tuple[list[Any], bool]:
+    def _page(self, caller: Caller, args: GetInbox) -> Page:
         limit = min(args.limit, _MOST_MESSAGES)
         if args.message_id:
             rows = self._mailboxes.shown(self._received(caller, args.message_id)["event_id"])
         else:
             rows = self._mailboxes.inbox(caller.agent.id, args.since_event_id, limit + 1)
         with closing(rows):
-            messages = self._messages(rows, caller.room, args.offset if args.message_id else 0)
-            page, full = first_page(islice(messages, limit), caller.room)
-            return page, full or rows.fetchone() is not None
+            offset = args.offset if args.message_id else 0
+            return page_of(self._post, rows, caller.room, limit, offset)
 
     def _received(self, caller: Caller, message_id: str) -> Row:
         for copy in self._mailboxes.copies_of(message_id):
@@ -151,28 +144,6 @@ class Reading:
             "unknown_message",
             "Your inbox has no message with that id. It may have been withdrawn, or have expired.",
         )
-
-    def _messages(self, rows: Cursor, room: int, offset: int = 0) -> Iterator[Json]:
-        """The fields of a `Message` for each row, with as much of its body as fits in `room`."""
-        senders: dict[str | None, Json] = {}
-        columns = [column[0] for column in rows.description]
-        for row in rows:
-            message = dict(zip(columns, row, strict=True))
-            if message["kind"] == "files":
-                message["files"] = self._post.files_of(row["from_device"], row["id"])
-            if (sender := message["from_agent_id"]) not in senders:
-                senders[sender] = {
-                    "from_address": self._post.sender_address(row),
-                    "from_device": self._post.sender_device_name(row),
-                    "from_afar": row["from_device"] != self._post.device_id,
-                }
-            message |= senders[sender]
-            body = message["body"]
-            message["body"] = shown = fitting(body[offset:], room - _ROOM_FOR_HEADERS)
-            if (end := offset + len(shown)) < len(body):
-                message["next_offset"] = end
-            message["sent_at"] = iso_time(message["sent_at"])
-            yield message
 
 
 def _steps(copy: Row) -> list[Step]:

@@ -2,12 +2,16 @@
 
 from typing import NewType, Self
 
+import nacl.bindings
 import nacl.exceptions
 import nacl.public
+import nacl.utils
 
 from mesh.errors import PeerError
 
 SealingPublicKey = NewType("SealingPublicKey", bytes)
+
+_NONCE_BYTES = nacl.public.Box.NONCE_SIZE
 
 
 class SealingKey:
@@ -34,14 +38,16 @@ class Box:
     """Authenticated encryption that only the holders of two sealing keys can make or open."""
 
     def __init__(self, box: nacl.public.Box) -> None:
-        self._box = box
+        self._shared = box.shared_key()
 
     def seal(self, plain: bytes) -> bytes:
         """A random 24-byte nonce, then the ciphertext with its 16-byte tag."""
-        return bytes(self._box.encrypt(plain))
+        nonce = nacl.utils.random(_NONCE_BYTES)
+        return nonce + nacl.bindings.crypto_box_easy_afternm(plain, nonce, self._shared)
 
     def open(self, sealed: bytes) -> bytes:
+        nonce, box = sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
         try:
-            return self._box.decrypt(sealed)
+            return nacl.bindings.crypto_box_open_easy_afternm(box, nonce, self._shared)
         except nacl.exceptions.CryptoError:
             raise PeerError("bad_seal") from None

@@ -86,11 +86,12 @@ class Outbox:
     ) -> str:
         check_size(payload, topic, lane)
         queue = self._queue_for(to)
-        self._sequence = max(self._sequence + 1, self._local.now())
+        now = self._local.now()
+        self._sequence = max(self._sequence + 1, now)
         identifier = f"{self._sequence:0{_SEQUENCE_DIGITS}x}{self._local.random.randbytes(9).hex()}"
         ttl_s = min(max(ttl_s, 0), limits.MAX_TTL_S)
         # By the clock itself: after days switched off, the calendar lags until a peer is met.
-        expires = self._local.now() + micros(ttl_s)
+        expires = now + micros(ttl_s)
         row = self._storage.execute(
             "INSERT INTO outbox (recipient, id, topic, lane, expires, payload)"
             " VALUES (?, ?, ?, ?, ?, ?)",

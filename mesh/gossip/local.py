@@ -152,7 +152,7 @@ def check_size(payload: bytes, *labels: str) -> None:
             f"That is {len(payload):,} bytes, and the mesh carries at most "
             f"{limits.MAX_PAYLOAD_BYTES:,} at a time. Send it in parts.",
         )
-    if any(len(label) > limits.MAX_LABEL_LENGTH for label in labels):
+    if max(map(len, labels), default=0) > limits.MAX_LABEL_LENGTH:
         raise MeshError(
             "too_large", f"A name is over {limits.MAX_LABEL_LENGTH} characters. Shorten it."
         )

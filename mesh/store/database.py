@@ -67,12 +67,14 @@ class Database:
 
     def execute(self, sql: str, params: Params = ()) -> sqlite3.Cursor:
         """Runs one statement. Outside a transaction it commits by itself."""
+        transaction = self._transaction
         try:
-            self._transaction.prepare()
+            if transaction.begun < len(transaction.levels) or not self.connection.in_transaction:
+                transaction.prepare()
             cursor = self.connection.execute(sql, params)
         except sqlite3.Error as error:
             raise self.explain(error) from error
-        if not self._transaction.levels:
+        if not transaction.levels:
             self._committed()
         return cursor
 
@@ -168,18 +170,18 @@ class _Transaction:
         self.on_rollback: list[Callback] = []
         # For each open block, how many callbacks of each kind there were when it began.
         self.levels: list[tuple[int, int, int]] = []
-        self._begun = 0  # how many of them, from the outermost, SQLite has heard of
+        self.begun = 0  # how many of them, from the outermost, SQLite has heard of
 
     def prepare(self) -> None:
         """Makes sure that the next statement is part of every open block."""
         connection = self._database.connection
         # On a full disk SQLite may undo the whole transaction by itself. If a caller then went
         # on, its remaining statements would each commit alone.
-        if self._begun and not connection.in_transaction:
+        if self.begun and not connection.in_transaction:
             raise disk_fault(OSError("an earlier write failed"))
-        while self._begun < len(self.levels):
-            connection.execute("SAVEPOINT block" if self._begun else "BEGIN")
-            self._begun += 1
+        while self.begun < len(self.levels):
+            connection.execute("SAVEPOINT block" if self.begun else "BEGIN")
+            self.begun += 1
 
     def __enter__(self) -> None:
         self.levels.append((len(self.before_commit), len(self.after_commit), len(self.on_rollback)))
@@ -202,10 +204,10 @@ class _Transaction:
             for callback in self.before_commit:
                 callback()
             self.before_commit = []
-        if self._begun == len(self.levels):
-            self._database.execute("RELEASE block" if self._begun > 1 else "COMMIT")
-            self._begun -= 1
-            if not self._begun:
+        if self.begun == len(self.levels):
+            self._database.execute("RELEASE block" if self.begun > 1 else "COMMIT")
+            self.begun -= 1
+            if not self.begun:
                 self._database._committed()
 
     def _announce(self) -> None:
@@ -220,8 +222,8 @@ class _Transaction:
     def _undo(self) -> None:
         lasts, commits, rollbacks = self.levels.pop()
         connection = self._database.connection
-        if self._begun > len(self.levels):
-            self._begun -= 1
+        if self.begun > len(self.levels):
+            self.begun -= 1
             if connection.in_transaction and self.levels:
                 connection.execute("ROLLBACK TO block")
                 connection.execute("RELEASE block")
