@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from mcp_node.activity import Activity
 from mcp_node.agents.conversations import Conversations
 from mcp_node.agents.registry import Registry
@@ -22,6 +24,9 @@ from mcp_node.serve.rest import Rest
 from mcp_node.serve.unix import UnixDoor
 from mcp_node.settings import Settings
 from mesh.device import Device, MeshSettings
+
+# Models build their validators at first use. Most of the MCP SDK's never do, which saves 6 MB.
+BaseModel.model_config["defer_build"] = True
 
 # In order: a feature may `use` what an earlier one provides.
 FEATURES = ("agents", "mail", "keys", "grants", "wake", "work", "context", "files", "jobs", "ui")

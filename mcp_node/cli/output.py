@@ -61,10 +61,12 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
         say(empty)
         return
 
-    from tabulate import tabulate  # takes longer to import than most commands take to run
+    import wcwidth  # takes half as long to import as a command takes to run
 
-    titles = [style(heading.upper(), "dim") for heading in headings]
-    print(tabulate(cells, titles, tablefmt="plain", disable_numparse=True))
+    cells.insert(0, [style(heading.upper(), "dim") for heading in headings])
+    widths = [max(map(wcwidth.width, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(wcwidth.ljust, row, widths)).rstrip())
 
 
 def presence(online: bool) -> Styled:

@@ -192,11 +192,11 @@ class Post:
         )
         for copy in copies:
             if copy.here and copy.status == "delivered":
+                self.waiters.offer(copy.agent_id)
                 unread = Unread(event_id, sender_id, device, letter.urgent, copy.wake_status)
                 self._store.after_commit(
                     partial(self._soon, self.arrived.emit, copy.agent_id, unread)
                 )
-                self.waiters.offer(copy.agent_id)
         return event_id
 
     def dispatch(self, letter: Letter, device: DeviceId, names: list[str]) -> str:

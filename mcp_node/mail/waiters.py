@@ -16,15 +16,19 @@ T = TypeVar("T")
 class _Waiter:
     take: Callable[[], object]
     outcome: asyncio.Future[Any]
-    served: bool = False
-    """It has taken mail, in a transaction that may still be undone."""
+    taken: object = None
+    """In a transaction that may still be undone."""
 
     def settle(self, taken: object) -> None:
         if not self.outcome.done():
             self.outcome.set_result(taken)
 
-    def wait_on(self) -> None:
-        self.served = False
+    def hand_over(self) -> None:
+        if self.taken is not None:
+            self.settle(self.taken)
+
+    def put_back(self) -> None:
+        self.taken = None
 
 
 class Waiters:
@@ -56,16 +60,13 @@ class Waiters:
         """The open transaction has mail for this agent."""
         for waiter in self._by_agent.get(agent_id, ()):
             self._store.before_commit(partial(self._serve, waiter))
+            self._store.after_commit(waiter.hand_over)
 
     def _serve(self, waiter: _Waiter) -> None:
-        if waiter.served or waiter.outcome.done():
+        if waiter.taken is not None or waiter.outcome.done():
             return
+        self._store.on_rollback(waiter.put_back)
         try:
-            taken = waiter.take()
+            waiter.taken = waiter.take()
         except Exception as error:  # it is the reader's failure, and must not undo the mail
             waiter.outcome.set_exception(error)
-            return
-        if taken is not None:
-            waiter.served = True
-            self._store.on_rollback(waiter.wait_on)
-            self._store.after_commit(partial(waiter.settle, taken))

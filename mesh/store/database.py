@@ -44,6 +44,11 @@ def is_damage(error: sqlite3.Error) -> bool:
 
 
 def disk_fault(error: Exception) -> MeshError:
+    if _primary_code(error) == sqlite3.SQLITE_BUSY:
+        return MeshError(
+            "storage_unavailable",
+            "Another program has the database open, so nothing was changed. Close it first.",
+        )
     return MeshError(
         "storage_unavailable",
         f"The database cannot be written ({error}), so nothing was changed. "
@@ -51,7 +56,7 @@ def disk_fault(error: Exception) -> MeshError:
     )
 
 
-def _primary_code(error: sqlite3.Error) -> int:
+def _primary_code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 

@@ -163,7 +163,11 @@ def _connect(path: Path) -> sqlite3.Connection:
     if not path.exists():
         path.touch(0o600)
     connection = sqlite3.connect(_uri(path), uri=True, cached_statements=512)
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    try:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+    except sqlite3.Error:
+        connection.close()
+        raise
     if version > FORMAT:
         connection.close()
         raise newer_format()

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from mesh.crypto import SIGNATURE_BYTES, SigningKey
 from mesh.crypto.hashing import from_checked_text, to_checked_text
-from mesh.delivery.formats import Letter, Request, Response
+from mesh.delivery.formats import Bundle, Letter, Request, Response
 from mesh.errors import MeshError, PeerError
 from mesh.gossip import frames
 from mesh.gossip.codec import pack
@@ -35,6 +35,9 @@ def _conversation(world, ledger):
     for sender, recipient in ((a, b), (b, a)):
         ledger.send(sender, recipient, "lane")
         ledger.call(sender, recipient)
+        with sender.store.transaction():
+            ledger.send(sender, recipient, "lane")
+            ledger.send(sender, recipient, "another")
     c.crash()
     world.run(1)
     ledger.send(a, c, "lane")
@@ -82,7 +85,7 @@ def _damaged_record(random, by_type, victim, sender):
         by_kind[record.body.kind].append(record)
     record = random.choice(random.choice(list(by_kind.values())))
     body = record.body._replace(counter=sender.engine.local.now() + random.randrange(10**9))
-    if body.kind in (Kind.MAIL, Kind.CALL, Kind.REPLY) and random.random() < 0.7:
+    if body.kind in (Kind.MAIL, Kind.BUNDLE, Kind.CALL, Kind.REPLY) and random.random() < 0.7:
         encoded = pack(_with_damaged_content(random, body, victim, sender))
     else:
         encoded = mutate.packed(random, pack(body))
@@ -94,8 +97,11 @@ def _damaged_record(random, by_type, victim, sender):
 
 def _with_damaged_content(random, body, victim, sender):
     boot, number = victim.engine.local.boot, random.randrange(2000)
+    letter = Letter("mail", "lane", random.choice([None, random.randbytes(16).hex()]), b"{")
+    message = (random.randbytes(16).hex(), body.keep, letter)
     content = {
-        Kind.MAIL: Letter("mail", "lane", random.choice([None, random.randbytes(16).hex()]), b"{"),
+        Kind.MAIL: letter,
+        Kind.BUNDLE: Bundle((message, mutate.fields(random, list(message)))[: random.randrange(3)]),
         Kind.CALL: Request(boot, random.randbytes(8), number, "echo", b"?"),
         Kind.REPLY: Response(boot, number % 20, True, b'{"error": "x", "message": "y", "z": [1]}'),
     }[body.kind]

@@ -7,9 +7,10 @@ import json
 import pkgutil
 import tempfile
 from pathlib import Path
-from typing import get_args
+from typing import get_args, get_type_hints
 
 from pydantic import BaseModel
+from typing_extensions import is_typeddict
 
 import mcp_node
 from mcp_node.cli.command import COMMANDS
@@ -127,15 +128,19 @@ def _default(field):
 
 
 def _fields(model):
-    def shown(name, field):
-        inner = " or ".join(map(_fields, _models(field.annotation)))
+    def shown(name, annotation):
+        inner = " or ".join(map(_fields, _models(annotation)))
         return f"`{name}` ({inner})" if inner else f"`{name}`"
 
-    return ", ".join(shown(name, field) for name, field in model.model_fields.items())
+    if is_typeddict(model):
+        return ", ".join(shown(*field) for field in get_type_hints(model).items())
+    return ", ".join(shown(name, field.annotation) for name, field in model.model_fields.items())
 
 
 def _models(annotation):
-    if inspect.isclass(annotation) and issubclass(annotation, BaseModel):
+    if is_typeddict(annotation) or (
+        inspect.isclass(annotation) and issubclass(annotation, BaseModel)
+    ):
         return [annotation]
     return [model for inner in get_args(annotation) for model in _models(inner)]
 

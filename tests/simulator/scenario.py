@@ -1,5 +1,6 @@
 """A minute of everything going wrong at random, then calm, then an audit."""
 
+from contextlib import nullcontext
 from random import Random
 from unittest import mock
 
@@ -114,8 +115,10 @@ class Scenario:
 
     def send(self):
         for device, to in self.pair():
-            for _ in range(self.random.randint(1, 3)):
-                self.ledger.send(device, to, self.random.choice("ab"))
+            # Those of one transaction leave as a bundle.
+            with self.random.choice([device.store.transaction(), nullcontext()]):
+                for _ in range(self.random.randint(1, 3)):
+                    self.ledger.send(device, to, self.random.choice("ab"))
             if self.random.random() < 0.1 and to.up:
                 # The moment at which a receipt could outrun the disk.
                 self.world.run(self.random.uniform(0.02, 0.04))

@@ -1,13 +1,17 @@
 import sqlite3
 import time
+from contextlib import suppress
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_node import wire
+from mcp_node.mail import deadlines
 from mcp_node.mail.letters import MAY_FOLLOW, Letter, Reports, new_message_id
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
+from mcp_node.mail.schema import SCHEMA
 from mcp_node.mail.statuses import Statuses, exactly, held_by, sent_to, under_way
 from mesh.store import Database
 
@@ -20,10 +24,10 @@ def mailboxes_with(*statuses):
     return mailboxes, Statuses(store, "d")
 
 
-def add(mailboxes, status):
+def add(mailboxes, status, lifetime_s=60):
     names = {"from_name": "a", "from_team": "t", "from_role": "r", "to_team": "t"}
     letter = Letter(id=new_message_id(), body="text", sent_at=0, **names)
-    expires_at = None if status == "read" else time.time() + 60
+    expires_at = None if status == "read" else time.time() + lifetime_s
     copy = NewCopy("bob", "bob", "d", True, status, "pending", None, expires_at)
     origin = {"device": "d", "device_name": "d", "sender_id": "a", "late": False}
     return mailboxes.add(letter, copies=[copy], **origin)
@@ -61,6 +65,48 @@ def test_no_change_of_status_reads_more_as_the_history_grows():
         return len(counted)
 
     assert steps(500) < 1.1 * steps(10)
+
+
+def expire(mailboxes, statuses, now):
+    expired = []
+    while copies := mailboxes.overdue(now, 2):
+        expired += [copy["event_id"] for copy in copies]
+        statuses.move(held_by("bob", expired), "expired")
+    return sorted(expired)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["add", "undo", "read", "expire"]), st.integers(0, 9))))
+def test_exactly_the_unread_copies_that_are_past_their_time_are_overdue(steps):
+    with mock.patch.object(deadlines, "_RUN", 4):
+        mailboxes, statuses = mailboxes_with()
+        began, unread = time.time(), {}
+        for step, hours in [*steps, ("expire", 9)]:
+            if step == "add":
+                unread[add(mailboxes, "delivered", 3600 * hours)] = hours
+            elif step == "undo":
+                with suppress(KeyError), statuses._store.transaction():
+                    raise KeyError(add(mailboxes, "delivered", 3600 * hours))
+            elif step == "read":
+                statuses.move(held_by("bob", [hours]), "read")
+                unread.pop(hours, None)
+            else:
+                due = [event_id for event_id, lifetime in unread.items() if lifetime <= hours]
+                assert expire(mailboxes, statuses, began + 3600 * hours + 1800) == due
+                unread = {key: value for key, value in unread.items() if key not in due}
+        assert statuses._store.all("SELECT * FROM deadlines") == []
+
+
+def test_mail_that_was_stored_under_the_first_schema_still_expires():
+    store = Database(sqlite3.connect(":memory:"))
+    with (
+        mock.patch("mcp_node.mail.mailboxes.SCHEMA", SCHEMA[:1]),
+        mock.patch.object(deadlines.Deadlines, "note"),
+    ):
+        first = Mailboxes(store)
+        unread = [add(first, "read" if n % 3 else "delivered") for n in range(600)][::3]
+    mailboxes, statuses = Mailboxes(store), Statuses(store, "d")
+    assert expire(mailboxes, statuses, time.time()) == []
+    assert expire(mailboxes, statuses, time.time() + 61) == unread
 
 
 def test_no_status_can_come_round_again():

@@ -1,9 +1,13 @@
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from mcp_types.methods import serialize_server_result
+from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
 
 from mcp_node.limits import MAX_REQUEST_BYTES
 from mesh.errors import MeshError
@@ -92,3 +96,30 @@ def test_bad_messages_get_errors_and_the_session_goes_on(node):
     with pytest.raises(MeshError, match=r"`body` is required.*Did you mean body"):
         client.call("send_message", to_agent_name="alice", bdy="x")
     assert client.call("get_inbox", limit=None)["messages"] == []
+
+
+@pytest.mark.parametrize("version", KNOWN_PROTOCOL_VERSIONS)
+def test_a_result_is_one_that_the_sdk_would_leave_as_it_is(node, version):
+    client = node.stdio("--name", "alice", version=version)
+    client.call("send_message", to_agent_name="alice", body='"é\n}')
+    for tool in ("list_agents", "get_inbox", "acknowledge_message"):  # with a note, and a failure
+        result = client.request("tools/call", {"name": tool})["result"]
+        assert serialize_server_result("tools/call", version, result) == result
+        assert json.loads(result["content"][0]["text"]) == result["structuredContent"]
+        assert ("note" in result["structuredContent"]) == (tool == "list_agents")
+        assert result.get("isError", False) == (tool == "acknowledge_message")
+
+
+def test_a_flood_of_large_calls_with_large_replies_is_answered_whole_and_in_order(node):
+    client, body = node.agent("alice"), "x" * 30_000
+    first = client.call("send_message", to_agent_name="alice", body=body)
+    calls = [
+        ("send_message", {"to_agent_name": "alice", "body": body}),
+        ("get_inbox", {"since_event_id": 0, "limit": 1}),
+    ] * 200
+    with ThreadPoolExecutor() as pool:
+        pool.submit(lambda: [client.begin(tool, **arguments) for tool, arguments in calls])
+        time.sleep(0.5)  # so that every buffer on the way fills
+        results = [client.finish(number) for number in range(4, 404)]
+    assert [sent["event_id"] - first["event_id"] for sent in results[::2]] == list(range(1, 201))
+    assert {inbox["messages"][0]["body"] for inbox in results[1::2]} == {body}

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from mesh import limits
 from mesh.crypto import SealingKey, SigningKey, digest
-from mesh.delivery.formats import Letter, Profile, Receipt, Request, Response
+from mesh.delivery.formats import Bundle, Letter, Profile, Receipt, Request, Response
 from mesh.errors import PeerError
 from mesh.gossip import frames
 from mesh.gossip.codec import NEVER, pack
@@ -50,6 +50,7 @@ def computed_vectors(device):
         "its id": record.id,
         "digest of an empty bucket": engine.replica.table.digest("0"),
         "mail record": signed(Kind.MAIL, slot, sealed, keep=TIME + 60_000_000).wire,
+        "content of a bundle": pack(Bundle(((MESSAGE, TIME + 60_000_000, letter),))),
         "profile value": pack(Profile(ALICE_SEALING.public, ("10.0.0.1:9101",), ((BOOT, 0),))),
         "links value": pack(Links(BOOT, None, BOB.public[:8])),
         "receipt value": pack(Receipt(OTHER_BOOT, TIME, 1, ((MESSAGE, None),))),

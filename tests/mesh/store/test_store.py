@@ -1,8 +1,11 @@
 """Transactions, and a database file on a disk that fills, rots or comes from the future."""
 
+import asyncio
 import resource
 import sqlite3
+import sys
 from contextlib import closing, contextmanager, suppress
+from subprocess import PIPE
 
 import pytest
 
@@ -114,6 +117,24 @@ async def test_a_newer_database_is_refused_untouched(devices, future):
         await devices.open("a")
 
     assert (refusal.value.code, path.read_bytes()) == ("newer_format", before)
+
+
+async def test_a_database_that_another_program_has_open_is_refused_with_that_cause(path):
+    await filled(path)
+    script = (
+        "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute(sys.argv[2]); input('.')"
+    )
+    command = [sys.executable, "-c", script, path, "SELECT * FROM things"]
+    other = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
+    await other.stdout.read(1)
+
+    with pytest.raises(MeshError, match="Another program has the database open"):
+        await Store.open(path)
+
+    await other.communicate(b"\n")
+    store = await Store.open(path)
+    assert len(things(store)) == 100
+    await store.close()
 
 
 async def test_a_full_disk_refuses_a_send_and_damages_nothing(devices):
