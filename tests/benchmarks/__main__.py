@@ -8,7 +8,9 @@ import sys
 
 SUITES = {
     "mail": "mail, beside cross-agent-teams-mcp and hcom",
-    "wide": "every mail tool and door, small to large bodies, few to many agents",
+    "wide": "every door, with small to large bodies and few to many agents",
+    "tools": "every tool through stdio, HTTP and the command line (needs root)",
+    "commands": "every command, as a whole process (needs root)",
     "history": "up to a million stored messages, and catching up",
     "engine": "send and call beneath MCP",
     "keys": "how fast a revocation spreads",

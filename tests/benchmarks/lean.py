@@ -55,9 +55,9 @@ class Connection:
 
 
 class LeanClient(McpClient):
-    def __init__(self, url, token=None):
+    def __init__(self, url, token=None, **settings):
         self.connection = Connection(url, token)
-        super().__init__()
+        super().__init__(**settings)
 
     def send(self, message):
         self.connection.request("POST", self.connection.path, json.dumps(message).encode())

@@ -84,13 +84,14 @@ def main():
             ["Measure", "teammesh", "xats", "Ours / theirs"],
             list(sizes(near, rivals.get("xats"))),
         )
+        # The flood comes last: it stores far more, and the peer's inbox slows down with that.
         rows = [
+            *compare("Inbox page of 20", rivals, "inbox_page", each=10),
             *compare(
                 "Send to a waiting agent", rivals, "until_received", each=200, shares=(0.5, 0.99)
             ),
-            *compare("8 senders", rivals, "per_message", each=1, rate=True),
             *compare("Send call", rivals, "send", each=200),
-            *compare("Inbox page of 20", rivals, "inbox_page", each=20),
+            *compare("8 senders", rivals, "per_message", each=1, rate=True),
         ]
         show(
             "Mail", ["Measure", "Door", "teammesh", "xats", "hcom", "Faster than the fastest"], rows

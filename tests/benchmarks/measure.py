@@ -19,6 +19,23 @@ def timed(action):
     return sample
 
 
+class Stopwatch:
+    """Times the steps of a story by name. A name that was never timed has no median."""
+
+    def __init__(self):
+        self._seconds = {}
+
+    def __call__(self, name, action):
+        began = time.perf_counter()
+        result = action()
+        self._seconds.setdefault(name, []).append(time.perf_counter() - began)
+        return result
+
+    def median_ms(self, name):
+        milliseconds = 1000 * statistics.median(self._seconds[name])
+        return f"{milliseconds:.2f}" if milliseconds < 10 else f"{milliseconds:,.0f}"
+
+
 @contextmanager
 def _no_collection():
     gc.collect()
@@ -56,12 +73,12 @@ def median_ms(action, count):
 
 
 def ratio(larger, smaller, share=0.5):
-    """Such as `3.2x (2.9-3.5)`: over all samples, then in the worst and the best round."""
+    """Such as `3.21x (2.9-3.5)`: over all samples, then in the worst and the best round."""
     each = [
         percentile(a, share) / percentile(b, share) for a, b in zip(larger, smaller, strict=True)
     ]
     whole = overall(larger, share) / overall(smaller, share)
-    return f"{whole:.1f}x ({min(each):.1f}-{max(each):.1f})"
+    return f"{whole:.2f}x ({min(each):.1f}-{max(each):.1f})"
 
 
 def show(title, headings, rows):

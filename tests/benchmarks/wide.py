@@ -6,12 +6,12 @@ from functools import partial
 
 from mcp_node.limits import MAX_BODY_BYTES
 from tests.benchmarks.lean import Connection, over_http
-from tests.benchmarks.measure import median_ms, show
+from tests.benchmarks.measure import Stopwatch, median_ms, show
 from tests.support.nodes import Nodes, eventually
 
 BODIES = (20, 2_000, 20_000, MAX_BODY_BYTES)
 AGENTS = (1, 20, 200)
-COMMANDS = "status,agents,teams,inbox,log,peer list,tasks,leases,jobs,grants".split(",")
+ROUTES = ("GET /health", "GET /api/agents", "DELETE /api/agents/ID")
 
 
 class OverRest:
@@ -67,29 +67,19 @@ def by_body(clients):
         yield [f"{size:,} bytes", *times]
 
 
-def mail_calls(client, name):
-    """Each other mail tool, as a call that can be repeated."""
-    sent = client.call("send_message", to_agent_name=name, body="x" * 200)
-    about = {"message_id": sent["message_id"]}
-    return {
-        "register_agent": {"name": name, "team": "shop"},
-        "list_agents": {},
-        "send_message_by_id": {"to_agent_id": sent["recipients"][0], "body": "x" * 200},
-        "broadcast": {"body": "x" * 200},
-        "broadcast_to_role": {"to_role": "default", "body": "x" * 200},
-        "get_delivery_status": about,
-        "acknowledge_message": about,
-        "withdraw_message": about,
-    }
+def other_routes(node):
+    """The REST routes that neither send nor read."""
+    connection, watch = Connection(node.status()["mcp_url"], node.token), Stopwatch()
 
+    def ask(method, path):
+        connection.request(method, path)
+        return connection.response()
 
-def by_tool(clients):
-    rows = {}
-    for door in ("stdio", "http", "cli"):
-        for tool, arguments in mail_calls(clients[door], door).items():
-            call = partial(clients[door].call, tool, **arguments)
-            rows.setdefault(tool, [f"`{tool}`"]).append(cell(call, door))
-    return list(rows.values())
+    for _ in range(40):
+        agent_id = node.call("register_agent", who="guest", name="guest")["agent_id"]
+        for route in ROUTES:
+            watch(route, partial(ask, *route.replace("ID", agent_id).split()))
+    return [[f"`{route}`", watch.median_ms(route)] for route in ROUTES]
 
 
 def with_agents(count, near, far):
@@ -106,21 +96,12 @@ def with_agents(count, near, far):
     ]
 
 
-def command(node, words):
-    return [f"`mesh {words}`", cell(lambda: node.shell(*words.split()).check_returncode(), "cli")]
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder, Nodes(folder) as nodes:
         near, far = nodes.mesh("near", "far")
         clients = doors(near)
         show("Send, then read it whole, median ms", ["Body", *clients], list(by_body(clients)))
-        show("The other mail tools, median ms", ["Tool", "stdio", "http", "cli"], by_tool(clients))
-        show(
-            "Commands, printed for a person, median ms",
-            ["Command", "ms"],
-            [command(near, words) for words in COMMANDS],
-        )
+        show("The other REST routes, median ms", ["Route", "ms"], other_routes(near))
         headings = ["Agents on the other device", "`send_message`", "`broadcast`", "`list_agents`"]
         show("Over stdio, median ms", headings, [with_agents(count, near, far) for count in AGENTS])
 

@@ -3,6 +3,7 @@
 python -m tests.simulator.scale [DEVICES]
 """
 
+import gc
 import sys
 
 from tabulate import tabulate
@@ -47,6 +48,7 @@ def measurements(world):
         world.run_until(lambda: world.devices[0].online(one))
 
     yield measure(world, f"{size} devices start at once", size, lambda: None)
+    yield measure(world, "their first minute", 1, lambda: world.run(70))
     for count in (1, 10, 100):
         yield measure(world, f"{count} slots change", count, lambda n=count: publish(world, n))
     yield measure(world, "a quiet minute", 1, lambda: world.run(60))
@@ -55,6 +57,7 @@ def measurements(world):
 
 
 def main():
+    gc.set_threshold(100_000)  # a thousand devices are millions of objects, and little garbage
     with World(0, int(sys.argv[1]) if sys.argv[1:] else 1000) as world:
         world.network.delay_s = (0.005, 0.015)
         rows = list(measurements(world))

@@ -117,6 +117,11 @@ class Desk:
         assert not (check and done.returncode), f"{command}: {done.stdout}\n{done.stderr}"
         return done
 
+    def commit(self):
+        """Gives the project a first commit, which worktrees need."""
+        who = ("-c", "user.name=Pat", "-c", "user.email=pat@example.org")
+        self.run("git", *who, "commit", "--allow-empty", "--message", "Start")
+
     def ask(self, host, prompt, *arguments, **options):
         """Runs one headless turn. `arguments` follow `claude -p`, `codex exec` and the like."""
         program = hosts.package(host).PROGRAM
