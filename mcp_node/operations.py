@@ -22,7 +22,7 @@ from typing import Any, Literal, TypeVar, get_type_hints
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 
-from mcp_node.agents.caller import Caller
+from mcp_node.agents.caller import Caller, Client
 from mcp_node.eager import own_task
 from mcp_node.retries import Attempt, Retries
 from mcp_node.validation import explain, near_matches
@@ -158,6 +158,11 @@ class Operations:
             return find({each.name: each for each in self if each.toolset}, name)
         return find(self._by_name, name)
 
+    def catch_up(self, client: Client) -> None:
+        """Carry out a client's earlier calls, which may change whose its next one is."""
+        if self._batches.has_queued(client):
+            self._batches.flush()
+
     async def call(self, called: Operation, caller: Caller, arguments: Mapping[str, Any]) -> bytes:
         """Validate, run and give the result as JSON. It raises only `MeshError`."""
         try:
@@ -168,7 +173,9 @@ class Operations:
                 self._batches.flush()
                 result = self._run(called, caller, args)
             else:
-                result = await self._batches.write(partial(self._run, called, caller, args))
+                result = await self._batches.write(
+                    partial(self._run, called, caller, args), caller.client
+                )
             self.called.emit(caller, called)
         except MeshError:
             raise

@@ -85,7 +85,3 @@ class Caller:
             if self.on_result:
                 self.on_result(self._result)
         return self._result
-
-    def start_over(self) -> None:
-        """The transaction in which it finished was undone, and the call goes on."""
-        self._result = None

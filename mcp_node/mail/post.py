@@ -1,4 +1,4 @@
-"""Mail as the other features use it: send, notify, and see what is unread."""
+"""Mail as the other features use it: send, notify, wait, and see what is unread."""
 
 import asyncio
 import time
@@ -11,12 +11,12 @@ from mcp_node import wire
 from mcp_node.agents.model import Agent, agent_id
 from mcp_node.agents.registry import Registry
 from mcp_node.agents.teams import Teams
+from mcp_node.eager import own_task
 from mcp_node.limits import MAIL_LIFETIME_S
 from mcp_node.mail.letters import NOTICE, Letter, Status, WakeStatus, new_message_id, stored_letter
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
 from mcp_node.mail.models import Draft
 from mcp_node.mail.statuses import Statuses, held_by
-from mcp_node.mail.waiters import Waiters
 from mesh.device import Device, DeviceId
 from mesh.errors import MeshError
 from mesh.signals import Signal
@@ -57,8 +57,8 @@ class Post:
         self._store = device.store
         self._teams = teams
         self._agents = agents
-        self._soon = asyncio.get_running_loop().call_soon
-        self.waiters = Waiters(device.store)
+        self._loop = asyncio.get_running_loop()
+        self._waiting: dict[str, set[asyncio.Future[None]]] = {}
         self.mailboxes = Mailboxes(device.store)
         self.mailboxes.belong_to(device.id)
         self.statuses = Statuses(device.store, device.id)
@@ -158,7 +158,22 @@ class Post:
 
     def is_waiting(self, agent: Agent) -> bool:
         """Whether it is parked in `get_inbox` now, and so needs no wake."""
-        return agent.id in self.waiters
+        return agent.id in self._waiting
+
+    async def wait_for_mail(self, agent: Agent, timeout_s: float) -> None:
+        """Return when a message arrives for the agent, or the time is up."""
+        waiter = self._loop.create_future()
+        waiters = self._waiting.setdefault(agent.id, set())
+        waiters.add(waiter)
+        timer = self._loop.call_later(timeout_s, _release, waiter)
+        try:
+            await own_task()
+            await waiter
+        finally:
+            timer.cancel()
+            waiters.discard(waiter)
+            if not waiters:
+                del self._waiting[agent.id]
 
     # The rest is for the other parts of mail.
 
@@ -192,11 +207,8 @@ class Post:
         )
         for copy in copies:
             if copy.here and copy.status == "delivered":
-                self.waiters.offer(copy.agent_id)
                 unread = Unread(event_id, sender_id, device, letter.urgent, copy.wake_status)
-                self._store.after_commit(
-                    partial(self._soon, self.arrived.emit, copy.agent_id, unread)
-                )
+                self._store.after_commit(partial(self._announce, copy.agent_id, unread))
         return event_id
 
     def dispatch(self, letter: Letter, device: DeviceId, names: list[str]) -> str:
@@ -242,3 +254,13 @@ class Post:
                 f"The team {team!r} is local to this device, so its mail cannot leave. "
                 f"Your user can change that with: mesh team share {team}",
             )
+
+    def _announce(self, recipient_id: str, unread: Unread) -> None:
+        for waiter in self._waiting.get(recipient_id, ()):
+            _release(waiter)
+        self._loop.call_soon(self.arrived.emit, recipient_id, unread)
+
+
+def _release(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)

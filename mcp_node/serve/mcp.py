@@ -77,6 +77,7 @@ class Toolbox:
         meta = (context.params or {}).get("_meta") or {}
         call = context.request
         assert call
+        self._operations.catch_up(context.lifespan_context)
         try:
             caller = await self._identify(context.lifespan_context, meta, arguments, call.relayed)
             call.answer(await self._operations.call(called, caller, arguments))
@@ -104,7 +105,7 @@ class Session:
         """`ticket` resumes a session that an earlier node began. Else it raises ValueError."""
         self.client = client
         self._server = toolbox.server
-        self._calls: dict[types.RequestId, asyncio.Task[Any]] = {}
+        self._calls: dict[types.RequestId, asyncio.Task[Any] | None] = {}
         self._cancelled: set[types.RequestId] = set()
         connection = Connection.from_envelope(LATEST_HANDSHAKE_VERSION, None, None)
         self._handshaken = _Runner(self._server, connection, client)
@@ -132,8 +133,7 @@ class Session:
             if isinstance(message, types.JSONRPCNotification):
                 self._notice(message)
             return message if isinstance(message, Reply) else None
-        if task := asyncio.current_task():
-            self.runs_in(task, message)
+        self._calls[message.id] = asyncio.current_task()
         call = _Call(relayed)
         try:
             exchange: Any = _Exchange(message.id, ServerMessageMetadata(request_context=call))
@@ -141,7 +141,8 @@ class Session:
                 exchange, message.method, message.params
             )
         except asyncio.CancelledError:
-            if message.id not in self._cancelled or self._calls[message.id].uncancel():
+            task = asyncio.current_task()
+            if message.id not in self._cancelled or (task and task.uncancel()):
                 raise
             return None
         except Exception as error:
@@ -157,7 +158,7 @@ class Session:
 
     def runs_in(self, task: asyncio.Task[Any], message: "Incoming") -> None:
         """Say which task to cancel, for a message whose handling began with none."""
-        if isinstance(message, types.JSONRPCRequest):
+        if isinstance(message, types.JSONRPCRequest) and message.id in self._calls:
             self._calls[message.id] = task
 
     def _runner(
@@ -182,9 +183,9 @@ class Session:
         ):
             return
         # opencode cancels calls that have already succeeded. Those are not found, and stand.
-        if request_id in self._calls and request_id not in self._cancelled:
+        if (task := self._calls.get(request_id)) and request_id not in self._cancelled:
             self._cancelled.add(request_id)
-            self._calls[request_id].cancel()
+            task.cancel()
 
     def _note_program(self, info: object) -> None:
         if isinstance(info, dict):

@@ -26,6 +26,7 @@ from mcp_node.serve.hello import RelayHello
 from mcp_node.serve.mcp import Incoming, Session, parse
 from mcp_node.serve.toolboxes import Toolboxes
 from mesh.errors import MeshError
+from mesh.streams import write_if_open
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ class _Relayed(asyncio.Protocol):
 
     async def serve(self) -> None:
         self._transport.set_protocol(self)
-        self._transport.write(b'{"result":{}}\n')
+        write_if_open(self._transport, b'{"result":{}}\n')
         try:
             await self._heard.wait()
             await self._introduce()
@@ -136,7 +137,7 @@ class _Relayed(asyncio.Protocol):
     async def _post(self, hint: str) -> str:
         answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._posts.append(answer)
-        self._transport.write(b"post %b\n" % to_json(hint))
+        write_if_open(self._transport, b"post %b\n" % to_json(hint))
         return await answer
 
     def _posted(self, complaint: str) -> None:
@@ -146,13 +147,13 @@ class _Relayed(asyncio.Protocol):
     async def _answer(self, tag: bytes, message: Incoming) -> None:
         client = self._session.client
         slot, _, number = tag.partition(b".")
-        # A line that is sent again is the first in its slot.
-        if not (new := slot in self._slots):
+        may_be_resent = slot not in self._slots  # such a line is the first in its slot
+        if may_be_resent:
             self._slots[slot] = f"{client.id} {slot.decode()}"
-        relayed = Attempt(self._slots[slot], number.decode(), False, new)
+        relayed = Attempt(self._slots[slot], number.decode(), new=not may_be_resent)
         reply = await self._session.handle(message, relayed)
         if client.program != self._program:
             self._program = client.program
             await self._introduce()
-            self._transport.write(b"ticket %b\n" % self._session.ticket.encode())
-        self._transport.write(b"%b %b\n" % (tag, reply.encoded if reply else b""))
+            write_if_open(self._transport, b"ticket %b\n" % self._session.ticket.encode())
+        write_if_open(self._transport, b"%b %b\n" % (tag, reply.encoded if reply else b""))

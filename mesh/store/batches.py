@@ -13,6 +13,7 @@ T = TypeVar("T")
 @dataclass(slots=True)
 class _Write:
     work: Callable[[], Any]
+    writer: object
     result: Any = None
     error: Exception | None = None
 
@@ -24,7 +25,7 @@ class Batches:
         self._queued: list[_Write] = []
         self._busy = False
 
-    async def write(self, work: Callable[[], T]) -> T:
+    async def write(self, work: Callable[[], T], writer: object = None) -> T:
         """What `work` returns, once it is committed. If it raises, only its own writes are undone.
 
         A lone writer runs at once. A writer that is cancelled in the queue still runs.
@@ -33,12 +34,15 @@ class Batches:
             self._stay_busy()
             with self._database.transaction():
                 return work()
-        self._queued.append(write := _Write(work))
+        self._queued.append(write := _Write(work, writer))
         await asyncio.sleep(0)  # `_end_turn` is ahead of this in the loop's queue
         if write.error:
             raise write.error
         result: T = write.result
         return result
+
+    def has_queued(self, writer: object) -> bool:
+        return bool(self._queued) and any(write.writer is writer for write in self._queued)
 
     def flush(self) -> None:
         """Commits the queued writes, so that a reader that came after them sees them."""

@@ -108,13 +108,6 @@ class Database:
         """Commits on leaving; an exception undoes just this block. Never hold it over an await."""
         return self._transaction
 
-    def before_commit(self, callback: Callback) -> None:
-        """Calls back as the last thing in the outermost transaction, or now if none is open."""
-        if self._transaction.levels:
-            self._transaction.before_commit.append(callback)
-        else:
-            callback()
-
     def after_commit(self, callback: Callback) -> None:
         """Calls back once the outermost transaction has committed, or now if none is open."""
         if self._transaction.levels:
@@ -170,11 +163,10 @@ class _Transaction:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.before_commit: list[Callback] = []
         self.after_commit: list[Callback] = []
         self.on_rollback: list[Callback] = []
-        # For each open block, how many callbacks of each kind there were when it began.
-        self.levels: list[tuple[int, int, int]] = []
+        # For each open block, how many callbacks of either kind there were when it began.
+        self.levels: list[tuple[int, int]] = []
         self.begun = 0  # how many of them, from the outermost, SQLite has heard of
 
     def prepare(self) -> None:
@@ -189,31 +181,27 @@ class _Transaction:
             self.begun += 1
 
     def __enter__(self) -> None:
-        self.levels.append((len(self.before_commit), len(self.after_commit), len(self.on_rollback)))
+        self.levels.append((len(self.after_commit), len(self.on_rollback)))
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure:
             self._undo()
             return
-        try:
+        if self.begun == len(self.levels):
             self._end()
-        except BaseException:
-            self._undo()
-            raise
         self.levels.pop()
         if not self.levels:
             self._announce()
 
     def _end(self) -> None:
-        if self.before_commit and len(self.levels) == 1:
-            for callback in self.before_commit:
-                callback()
-            self.before_commit = []
-        if self.begun == len(self.levels):
+        try:
             self._database.execute("RELEASE block" if self.begun > 1 else "COMMIT")
-            self.begun -= 1
-            if not self.begun:
-                self._database._committed()
+        except BaseException:
+            self._undo()
+            raise
+        self.begun -= 1
+        if not self.begun:
+            self._database._committed()
 
     def _announce(self) -> None:
         callbacks, self.after_commit, self.on_rollback = self.after_commit, [], []
@@ -225,7 +213,7 @@ class _Transaction:
                 log.exception("A callback failed after a commit")
 
     def _undo(self) -> None:
-        lasts, commits, rollbacks = self.levels.pop()
+        commits, rollbacks = self.levels.pop()
         connection = self._database.connection
         if self.begun > len(self.levels):
             self.begun -= 1
@@ -234,7 +222,7 @@ class _Transaction:
                 connection.execute("RELEASE block")
             elif connection.in_transaction:
                 connection.execute("ROLLBACK")
-        del self.before_commit[lasts:], self.after_commit[commits:]
+        del self.after_commit[commits:]
         while len(self.on_rollback) > rollbacks:
             self.on_rollback.pop()()
 

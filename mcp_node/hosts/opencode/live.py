@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from mcp_node.agents.caller import Client
 from mcp_node.hosts.adapter import Adapter, Busy, NoRoute, Origin
+from mesh.streams import write_if_open
 
 
 class _Opencode(Adapter):
@@ -22,7 +23,8 @@ class _Opencode(Adapter):
             raise NoRoute
         reader, writer = await asyncio.open_unix_connection(path)
         with closing(writer):
-            writer.write(to_json({"session": session, "hint": hint, "urgent": urgent}) + b"\n")
+            line = to_json({"session": session, "hint": hint, "urgent": urgent}) + b"\n"
+            write_if_open(writer, line)
             outcome = await reader.read(100)
         if outcome == b"busy":
             raise Busy

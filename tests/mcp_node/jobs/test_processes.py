@@ -74,3 +74,22 @@ async def test_an_exit_without_an_answer_is_a_failure_with_its_complaint(shell):
     async with shell("echo a greeting; echo '[1]'; echo 'out of luck' >&2; exit 3") as program:
         with pytest.raises(HostFailed, match=r"status 3 and gave no answer\. out of luck"):
             await program.receive()
+
+
+async def test_a_host_has_three_pipes_and_nothing_else_of_the_node(shell, tmp_path):
+    script = f"""{sys.executable} -c 'if True:
+        import json, os, stat
+        found = [n for n in range(200) if os.path.exists(f"/dev/fd/{{n}}")]
+        print(json.dumps({{n: stat.S_ISFIFO(os.fstat(n).st_mode) for n in found}}))'"""
+    with (tmp_path / "inherited").open("w") as inherited:
+        os.set_inheritable(inherited.fileno(), True)
+        async with shell(script) as program:
+            assert await program.receive() == {"0": True, "1": True, "2": True}
+
+
+async def test_a_host_that_has_ended_is_reported_in_its_own_words_even_if_it_is_written_to(shell):
+    async with shell("echo bad config >&2; exit 3") as program:
+        await program.ended(60)
+        program.send({"method": "initialized"})
+        with pytest.raises(HostFailed, match=r"status 3.*bad config"):
+            await program.receive()

@@ -217,3 +217,35 @@ def test_unread_mail_is_sent_again_to_a_device_that_lost_its_database(apart):
     apart.far.up()
     apart.far.sees("bob:b")
     assert bodies(apart.far.agent("bob"), wait_s=40) == ["hello"]
+
+
+def lines(*messages):
+    """As one write, so that the node gets them in one turn of its loop."""
+    return b"\n".join(json.dumps({"jsonrpc": "2.0", **each}).encode() for each in messages)
+
+
+def tool(number, name, **arguments):
+    return {"id": number, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+@pytest.mark.parametrize("parked", [True, False])
+def test_a_wait_that_is_cancelled_as_its_mail_arrives_leaves_it_unread(together, order, parked):
+    bob, wait = together.bob, tool(100, "get_inbox", wait_s=40)
+    cancel = {"method": "notifications/cancelled", "params": {"requestId": 100}}
+    events = [tool(101, "send_message", to_agent_name="bob", body="hello"), cancel]
+    if parked:
+        bob.send(lines(wait))
+        bob.request("ping")
+    bob.send(lines(*[wait] * (not parked), *(events[place] for place in order)))
+    bob.finish(101)
+    assert bodies(bob) == ["hello"]
+
+
+def test_calls_that_come_together_take_effect_in_their_order(together):
+    send = {"to_agent_name": "bob", "body": "hello"}
+    calls = [("send_message", send), ("unregister_self", {}), ("send_message", send)]
+    together.alice.send(lines(*(tool(100 + n, name, **a) for n, (name, a) in enumerate(calls))))
+    with pytest.raises(MeshError, match="not registered"):
+        together.alice.finish(102)
+    assert bodies(together.bob) == ["hello"]
