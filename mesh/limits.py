@@ -77,7 +77,8 @@ RING_STRIDE = 4
 """In a larger mesh a device links both ways around a ring, at distances that grow by this factor:
 6 links among 100 devices, and 10 among 1,000."""
 PROBES = 4
-"""Absent devices tried at a time in a large mesh, to find parts that have drifted apart."""
+"""In a large mesh, the most absent devices that one tries at a time, to find parts that have
+drifted apart. It is also about how many try each."""
 PROBES_WHEN_ALONE = 16
 MAX_CORRESPONDENTS = 16
 """Links kept besides, to the devices most lately written to or called."""

@@ -66,7 +66,11 @@ class Overlay:
         if not self.wanted:
             return []  # nobody has been tried yet, so everyone seems absent
         absent = [device for device in peers if not self._routes.next_hop(device)]
-        count = limits.PROBES if self._neighbours.newest else limits.PROBES_WHEN_ALONE
+        count = limits.PROBES_WHEN_ALONE
+        if self._neighbours.newest:
+            # Those that are online share the work, or all of them would dial one that returns.
+            share = min(len(absent) / (len(peers) + 1 - len(absent)), 1)
+            count = int(limits.PROBES * share + self._local.random.random())
         return self._local.random.sample(absent, min(count, len(absent)))
 
     def _tell(self) -> None:

@@ -8,6 +8,7 @@ import sys
 
 from tabulate import tabulate
 
+from mesh import limits
 from mesh.gossip.records import Kind
 from tests.simulator import World
 
@@ -42,6 +43,7 @@ def measurements(world):
     def stop_one():
         one.stop()
         world.run_until(lambda: not world.devices[0].online(one))
+        world.run(limits.OVERLAY_S)  # for the others to look for it
 
     def start_one():
         one.boot()
@@ -52,7 +54,7 @@ def measurements(world):
     for count in (1, 10, 100):
         yield measure(world, f"{count} slots change", count, lambda n=count: publish(world, n))
     yield measure(world, "a quiet minute", 1, lambda: world.run(60))
-    yield measure(world, "a device stops", 1, stop_one)
+    yield measure(world, "a device stops, and is missed", 1, stop_one)
     yield measure(world, "it starts again", 1, start_one)
 
 

@@ -56,3 +56,14 @@ def test_the_few_devices_that_are_on_in_a_large_mesh_find_each_other():
         for _ in range(6):
             assert all(a is b or a.online(b) for a in awake for b in awake)
             world.run(limits.OVERLAY_S)
+
+
+def test_a_device_that_returns_to_a_large_mesh_is_not_dialled_by_everyone():
+    with staged(60) as world:
+        away = world.devices[-1]
+        away.stop()
+        world.run(3 * limits.OVERLAY_S)
+        away.boot()
+        world.run(1)
+        assert len(away.ends) < 20
+        world.run_until(lambda: all(device.online(away) for device in world.devices[:-1]))
