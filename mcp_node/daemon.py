@@ -16,8 +16,6 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any
 
-import uvloop
-
 from mcp_node import __version__
 from mcp_node.home import Home
 from mcp_node.node import running_node
@@ -39,7 +37,7 @@ def main(request: dict[str, Any]) -> int:
     raise_file_limit()
     _start_log(home, foreground=request.get("foreground", False))
     try:
-        restart = uvloop.run(_serve(home, request))
+        restart = asyncio.run(_serve(home, request))
     except MeshError as error:
         logger.error("%s", error.message)
         if "report" in request:

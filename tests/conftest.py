@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-import uvloop
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
@@ -46,11 +45,6 @@ def pytest_runtest_setup(item):
         missing.append(absent)
     if missing:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}")
-
-
-def pytest_asyncio_loop_factories(config, item):
-    """The loop that a node runs on."""
-    return {"uvloop": uvloop.new_event_loop}
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from mesh.children import output
 from mesh.names import as_name, fold
 
 _GIT_TIMEOUT_S = 5
@@ -61,9 +60,20 @@ async def git(folder: Path, *arguments: str) -> str | None:
     # The node may have been started from a git hook, whose variables name another repository.
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:
-        status, printed = await output(
-            "git", *arguments, cwd=folder, env=env, timeout_s=_GIT_TIMEOUT_S
+        process = await asyncio.create_subprocess_exec(
+            "git",
+            *arguments,
+            cwd=folder,
+            env=env,
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.DEVNULL,
         )
     except OSError:
         return None
-    return printed.decode(errors="replace").rstrip("\n") if status == 0 else None
+    try:
+        output, _ = await asyncio.wait_for(process.communicate(), _GIT_TIMEOUT_S)
+    except TimeoutError:
+        process.kill()
+        return None
+    return output.decode(errors="replace").rstrip("\n") if process.returncode == 0 else None

@@ -27,7 +27,6 @@ from mcp_node.limits import MAX_REQUEST_BYTES
 from mcp_node.operations import Args, Done, Operation, declared, operation
 from mcp_node.system import socket_path
 from mesh.errors import MeshError
-from mesh.streams import write_if_open
 
 _PIPE = [sys.executable, "-I", "-S", str(Path(__file__).with_name("pipe.py"))]
 
@@ -99,7 +98,7 @@ class _Lines:
 
         async def answer(line: bytes) -> None:
             if reply := await session(line):
-                write_if_open(writer, reply.encoded + b"\n")
+                writer.write(reply.encoded + b"\n")
 
         try:
             with suppress(ConnectionError, ValueError):  # ValueError: a line past the limit

@@ -7,14 +7,13 @@ import os
 import shutil
 import signal
 import sys
+from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
-from subprocess import PIPE
 
 from mcp_node import hosts
 from mcp_node.hosts.headless import HostFailed, Json
 from mcp_node.jobs import limits
-from mesh.children import Child
 
 # -I: the folder is the asker's choice, and must not supply modules. A file starts sooner than -m,
 # and -S leaves finding the installed packages until the program is running.
@@ -41,20 +40,22 @@ _NOT_INHERITED = (
 class Guarded:
     """A running program. See `hosts.headless.Program` for what each method promises."""
 
-    def __init__(self, title: str, process: Child) -> None:
+    def __init__(self, title: str, process: Process) -> None:
+        assert process.stdin is not None
+        assert process.stdout is not None
         self._title = title
         self._process = process
-        self._stdout = process.stdout
+        self._stdin, self._stdout = process.stdin, process.stdout
         self._complaint = asyncio.create_task(self._last_complaint())
 
     def write(self, text: str) -> None:
-        self._process.write(text.encode())
+        self._stdin.write(text.encode())
 
     def send(self, message: Json) -> None:
         self.write(json.dumps(message) + "\n")
 
     def close_input(self) -> None:
-        self._process.close_input()
+        self._stdin.close()
 
     async def receive(self) -> Json:
         if (event := await self.next_event()) is None:
@@ -92,6 +93,7 @@ class Guarded:
                 await self._process.wait()
 
     async def _last_complaint(self) -> str:
+        assert self._process.stderr is not None
         tail = b""
         while chunk := await self._process.stderr.read(65536):
             tail = (tail + chunk)[-limits.COMPLAINT_BYTES :]
@@ -123,14 +125,14 @@ class HostLauncher:
         theirs, ours = os.pipe()
         with os.fdopen(ours, "wb") as lifeline:
             try:
-                process = await Child.start(
+                process = await asyncio.create_subprocess_exec(
                     *(*_GUARD, str(theirs), str(self._lock or ""), self._program, *arguments),
                     cwd=cwd,
                     env={**self.environ, "PWD": str(cwd), **(environ or {})},
                     stdin=PIPE,
                     stdout=PIPE,
                     stderr=PIPE,
-                    line_bytes=limits.HOST_LINE_BYTES,
+                    limit=limits.HOST_LINE_BYTES,
                     pass_fds=[theirs],
                     start_new_session=True,
                 )
@@ -148,9 +150,9 @@ class HostLauncher:
                 await _outlast(program, process)
 
 
-async def _outlast(program: Guarded, guard: Child) -> None:
+async def _outlast(program: Guarded, guard: Process) -> None:
     await program.ended(limits.GUARD_WAIT_S)
-    if guard.status is None or guard.status < 0:
+    if guard.returncode is None or guard.returncode < 0:
         # The guard was stopped or killed, so it has ended nothing.
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(guard.pid, signal.SIGKILL)

@@ -26,7 +26,6 @@ from mcp_node.serve.hello import RelayHello
 from mcp_node.serve.mcp import Incoming, Session, parse
 from mcp_node.serve.toolboxes import Toolboxes
 from mesh.errors import MeshError
-from mesh.streams import write_if_open
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +75,7 @@ class _Relayed(asyncio.Protocol):
 
     async def serve(self) -> None:
         self._transport.set_protocol(self)
-        write_if_open(self._transport, b'{"result":{}}\n')
+        self._transport.write(b'{"result":{}}\n')
         try:
             await self._heard.wait()
             await self._introduce()
@@ -137,7 +136,7 @@ class _Relayed(asyncio.Protocol):
     async def _post(self, hint: str) -> str:
         answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._posts.append(answer)
-        write_if_open(self._transport, b"post %b\n" % to_json(hint))
+        self._transport.write(b"post %b\n" % to_json(hint))
         return await answer
 
     def _posted(self, complaint: str) -> None:
@@ -155,5 +154,5 @@ class _Relayed(asyncio.Protocol):
         if client.program != self._program:
             self._program = client.program
             await self._introduce()
-            write_if_open(self._transport, b"ticket %b\n" % self._session.ticket.encode())
-        write_if_open(self._transport, b"%b %b\n" % (tag, reply.encoded if reply else b""))
+            self._transport.write(b"ticket %b\n" % self._session.ticket.encode())
+        self._transport.write(b"%b %b\n" % (tag, reply.encoded if reply else b""))

@@ -22,7 +22,6 @@ from mcp_node.limits import LONGEST_WAIT_S, MAX_REQUEST_BYTES
 from mcp_node.serve.hello import CommandHello, RelayHello, read_hello
 from mcp_node.serve.on_demand import McpOnDemand
 from mesh.errors import MeshError
-from mesh.streams import write_if_open
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ class UnixDoor:
                 else:
                     await self._command(hello, reader, writer)
         except MeshError as error:
-            write_if_open(writer, to_json(error.as_json()) + b"\n")
+            writer.write(to_json(error.as_json()) + b"\n")
         except (ConnectionError, ValueError) as error:  # ValueError: a line past the limit
             logger.debug("dropped a local connection: %s", error)
         finally:
@@ -69,7 +68,7 @@ class UnixDoor:
         hung_up = self._node.spawn(_until_closed(reader))
         hung_up.add_done_callback(lambda _: running.cancel())
         try:
-            write_if_open(writer, await running + b"\n")
+            writer.write(await running + b"\n")
         finally:
             hung_up.cancel()
 

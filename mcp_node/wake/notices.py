@@ -1,18 +1,17 @@
 """Telling people and agents that mail did not wake anyone."""
 
+import asyncio
 import time
 from contextlib import suppress
 
 from mcp_node.agents.caller import Client
 from mcp_node.agents.model import Agent
 from mcp_node.core import Core
-from mesh.children import output
 from mesh.device import Incoming
 from mesh.store import Row
 
 _HELD = "wake.held"
 _REPEAT_AFTER_S = 600
-_TMUX_TIMEOUT_S = 60
 _STATUS_LINE_MS = 5000
 
 
@@ -49,8 +48,10 @@ class Notices:
         # tmux would expand `#(command)` and `%` in a name.
         text = f"teammesh: mail for {agent.name}".replace("#", "##").replace("%", "%%")
         words = ["-S", server, "display-message", "-t", pane, "-d", str(_STATUS_LINE_MS), text]
+        quiet = asyncio.subprocess.DEVNULL
         with suppress(OSError):
-            await output("tmux", *words, timeout_s=_TMUX_TIMEOUT_S)
+            tmux = await asyncio.create_subprocess_exec("tmux", *words, stdout=quiet, stderr=quiet)
+            await tmux.wait()
 
     def _hear_of_hold(self, incoming: Incoming) -> None:
         sender, recipient = map(self._node.agents.get, incoming.payload.decode().split(" "))

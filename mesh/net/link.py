@@ -124,7 +124,7 @@ class Link:
 
     def abort(self, reason: str) -> None:
         """Closes a link whose peer cannot be expected to hear of it."""
-        self._transport.abort()
+        self._cut()
         self._end(reason)
 
     async def wait_closed(self) -> None:
@@ -161,6 +161,10 @@ class Link:
         """Tells the peer that another process is using its key."""
         self._flush()
         self._write(self._socket.send_str(_CLONE_NOTICE))
+
+    def _cut(self) -> None:
+        with suppress(AttributeError):  # Python 3.11.2, as in Debian 12, if it is already closed
+            self._transport.abort()
 
     def _end_turn(self) -> None:
         self._holding = False
@@ -224,7 +228,7 @@ class Link:
                 async with asyncio.timeout(limits.CLOSE_TIMEOUT_S):
                     await self._socket.close(message=reason.encode()[:64])
         finally:
-            self._loop.call_later(limits.CLOSE_TIMEOUT_S, self._transport.abort)
+            self._loop.call_later(limits.CLOSE_TIMEOUT_S, self._cut)
             self._ended.set()
             self.ended.emit()
 

@@ -4,12 +4,14 @@
 which machines are online, but not which of them run a node: only a handshake can tell.
 """
 
+import asyncio
 import json
 import logging
 import shutil
+from contextlib import suppress
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
-from mesh.children import output
 from mesh.errors import MeshError
 from mesh.net import limits
 from mesh.net.address import Address
@@ -27,8 +29,7 @@ async def tailnet_addresses() -> list[Address]:
     if program is None:
         return []
     try:
-        _, printed = await output(program, "status", "--json", timeout_s=_TIMEOUT_S)
-        return addresses_in(json.loads(printed))
+        return addresses_in(json.loads(await _output(program, "status", "--json")))
     except (OSError, ValueError, TypeError, AttributeError, MeshError) as fault:
         log.debug("Tailscale gave no status: %r", fault)
         return []
@@ -53,3 +54,16 @@ def _could_run_a_node(peer: Any) -> bool:
         and not peer.get("ShareeNode")
         and not peer.get("Location")
     )
+
+
+async def _output(*command: str) -> bytes:
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL
+    )
+    try:
+        async with asyncio.timeout(_TIMEOUT_S):
+            output, _ = await process.communicate()
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+    return output

@@ -52,8 +52,11 @@ def growth(nodes, sizes):
         for title, call in calls(near, far, alice, bob).items():
             rows.setdefault(title, [title]).append(f"{median_ms(call, 50):.2f} ms")
         for title, node in (("Sender", near), ("Recipient", far)):
-            megabytes = psutil.Process(node.status()["pid"]).memory_info().rss / 1e6
-            rows.setdefault(title, [f"{title}'s memory"]).append(f"{megabytes:.0f} MB")
+            # The kernel may drop the pages of libraries, which would hide growth in the rest.
+            memory = psutil.Process(node.status()["pid"]).memory_full_info()
+            rows.setdefault(title, [f"{title}'s memory: resident, and its own"]).append(
+                f"{memory.rss / 1e6:.0f}, {memory.uss / 1e6:.0f} MB"
+            )
     return list(rows.values())
 
 

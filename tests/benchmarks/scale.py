@@ -11,11 +11,13 @@ import tempfile
 import time
 from statistics import median
 
+from mesh import limits
 from tests.network import mail
 from tests.support.netns import Lab, admit, all_online, found_mesh
 from tests.support.nodes import Nodes, eventually
 
 WINDOW_S = 8
+WINDOW_PAIRS = 3
 MESSAGES = 160
 NEW_AGENTS = 5
 
@@ -23,7 +25,13 @@ NEW_AGENTS = 5
 def message_bytes(lab, sender, recipient):
     """What the whole network carries for one message and its receipts, beyond its idle traffic."""
     mail.assert_mail_flows(sender, recipient)
-    time.sleep(3)
+    time.sleep(limits.ANNOUNCE_SHORTCUT_S + WINDOW_S)  # until no news of links is still to come
+    windows = [two_windows(lab, sender, recipient) for _ in range(WINDOW_PAIRS)]
+    return tuple(map(median, zip(*windows, strict=True)))
+
+
+def two_windows(lab, sender, recipient):
+    """An idle one and a busy one."""
     start = lab.sent_bytes()
     time.sleep(WINDOW_S)
     middle = lab.sent_bytes()
@@ -70,7 +78,6 @@ def main(size):
         admit(mesh[0], *mesh[3:])
         all_online(*mesh)
         mail.introduce(*mesh)
-        time.sleep(10)  # The links of the smaller meshes that it has been are given up meanwhile.
         print(f"A message costs {report(lab, mesh) / small:.2f} times as much as with 3 nodes")
 
 

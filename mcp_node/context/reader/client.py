@@ -4,16 +4,15 @@ import asyncio
 import pickle
 import sys
 import time
+from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from mcp_node.context.reader import indexer, server
 from mcp_node.context.reader.library import INDEX_FOLDER, Library
-from mesh.children import Child
 from mesh.errors import MeshError
 
 P = ParamSpec("P")
@@ -28,8 +27,8 @@ class Reader:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._starting = asyncio.Lock()
-        self._server: Child | None = None
-        self._indexer: Child | None = None
+        self._server: Process | None = None
+        self._indexer: Process | None = None
         self._listener: asyncio.Task[None] | None = None
         self._waiting: deque[asyncio.Future[Any]] = deque()
         self._last_used = 0.0
@@ -42,14 +41,15 @@ class Reader:
             raise MeshError("busy", "Too many reads are waiting. Try again in a moment.")
         self._last_used = time.monotonic()
         process = self._server or await self._start()
+        assert process.stdin
         reply: asyncio.Future[R] = asyncio.get_running_loop().create_future()
         self._waiting.append(reply)
-        process.write(pickle.dumps((method.__name__, args)))
+        process.stdin.write(pickle.dumps((method.__name__, args)))
         return await reply
 
     async def index_in_background(self) -> None:
         async with self._starting:
-            if self._indexer is None or self._indexer.status is not None:
+            if self._indexer is None or self._indexer.returncode is not None:
                 self._indexer = await self._spawn(indexer.__name__, DEVNULL)
 
     async def refresh_index(self) -> None:
@@ -66,7 +66,7 @@ class Reader:
         await self._stop_server()
         await _stop(self._indexer)
 
-    async def _start(self) -> Child:
+    async def _start(self) -> Process:
         async with self._starting:
             if self._server is None:
                 self._server = await self._spawn(server.__name__, PIPE)
@@ -79,13 +79,14 @@ class Reader:
         if self._listener:
             await self._listener
 
-    async def _spawn(self, module: str, pipes: int) -> Child:
+    async def _spawn(self, module: str, pipes: int) -> Process:
         # -P: a project that the node was started in must not supply its modules.
-        return await Child.start(
+        return await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-m", module, self._home, stdin=pipes, stdout=pipes
         )
 
-    async def _listen(self, process: Child) -> None:
+    async def _listen(self, process: Process) -> None:
+        assert process.stdout
         with suppress(asyncio.IncompleteReadError):
             while True:
                 length = int.from_bytes(await process.stdout.readexactly(server.LENGTH_BYTES))
@@ -106,7 +107,8 @@ class Reader:
             reply.set_exception(MeshError(code, value))
 
 
-async def _stop(process: Child | None) -> None:
-    if process and process.status is None:
-        process.kill()
+async def _stop(process: Process | None) -> None:
+    if process and process.returncode is None:
+        with suppress(ProcessLookupError):
+            process.kill()
         await process.wait()

@@ -8,7 +8,6 @@ from pydantic_core import to_json
 
 from mcp_node.agents.caller import Client
 from mcp_node.hosts.adapter import Adapter, Busy, NoRoute, Origin
-from mesh.streams import write_if_open
 
 
 class _Opencode(Adapter):
@@ -23,8 +22,7 @@ class _Opencode(Adapter):
             raise NoRoute
         reader, writer = await asyncio.open_unix_connection(path)
         with closing(writer):
-            line = to_json({"session": session, "hint": hint, "urgent": urgent}) + b"\n"
-            write_if_open(writer, line)
+            writer.write(to_json({"session": session, "hint": hint, "urgent": urgent}) + b"\n")
             outcome = await reader.read(100)
         if outcome == b"busy":
             raise Busy

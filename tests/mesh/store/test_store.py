@@ -1,5 +1,6 @@
 """Transactions, and a database file on a disk that fills, rots or comes from the future."""
 
+import asyncio
 import resource
 import sqlite3
 import sys
@@ -8,7 +9,6 @@ from subprocess import PIPE
 
 import pytest
 
-from mesh.children import Child
 from mesh.errors import MeshError
 from mesh.store import Store
 from mesh.store import store as store_module
@@ -125,14 +125,13 @@ async def test_a_database_that_another_program_has_open_is_refused_with_that_cau
         "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute(sys.argv[2]); input('.')"
     )
     command = [sys.executable, "-c", script, path, "SELECT * FROM things"]
-    other = await Child.start(*command, stdin=PIPE, stdout=PIPE)
+    other = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
     await other.stdout.read(1)
 
     with pytest.raises(MeshError, match="Another program has the database open"):
         await Store.open(path)
 
-    other.write(b"\n")
-    await other.wait()
+    await other.communicate(b"\n")
     store = await Store.open(path)
     assert len(things(store)) == 100
     await store.close()
