@@ -1,25 +1,34 @@
 """Coroutines that run at once, and get a task only if they have to wait.
 
-Most calls never wait, and a task would cost each of them a turn of the loop. Python 3.12 has this
-as `eager_start`.
+Most calls never wait, and a task would cost each of them two turns of the loop.
 """
 
 import asyncio
-from collections.abc import Coroutine
+import types
+from collections.abc import Callable, Coroutine, Generator
 from typing import Any
 
+_TASK_WANTED = object()
 
-def begin(work: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
-    """Run `work` from a callback of the loop. Its first wait must be `own_task` or `sleep(0)`."""
+
+def run(work: Coroutine[Any, Any, None], adopt: Callable[[asyncio.Task[None]], object]) -> None:
+    """Run `work` from a callback of the loop, and hand `adopt` its task if it asks for one.
+
+    Until it has awaited `own_task`, the only wait that it may use is `asyncio.sleep(0)`.
+    """
     try:
         awaited = work.send(None)
     except StopIteration:
-        return None
-    assert awaited is None, f"it waited for {awaited} with no task"
-    return asyncio.create_task(work)
+        return
+    if awaited is None:
+        asyncio.get_running_loop().call_soon(run, work, adopt)
+    else:
+        assert awaited is _TASK_WANTED, f"it waited for {awaited} with no task"
+        adopt(asyncio.create_task(work))
 
 
-async def own_task() -> None:
-    """Await this before anything that may wait, wherever `begin` may have been the caller."""
+@types.coroutine
+def own_task() -> Generator[object, None, None]:
+    """Await this before anything that may wait, wherever `run` may have been the caller."""
     if asyncio.current_task() is None:
-        await asyncio.sleep(0)
+        yield _TASK_WANTED

@@ -56,20 +56,14 @@ class Relay:
     def run(self) -> None:
         """Return when the host has closed its end or has died."""
         self._connect(start=True)
-        while os.getppid() == self._hello["host_pid"]:
-            if not self._turn([_HOST], _TICK_S):
-                self._linger()
-                return
-
-    def _linger(self) -> None:
+        while self._turn([_HOST], _TICK_S):
+            pass
         leave_at = time.monotonic() + _LINGER_S
-        while self._unanswered and time.monotonic() < leave_at:
-            if os.getppid() != self._hello["host_pid"]:
-                return
-            self._turn([], 0.01)
+        while self._unanswered and time.monotonic() < leave_at and self._turn([], 0.01):
+            pass
 
     def _turn(self, host: list[int], patience_s: float) -> bool:
-        """Carry what is ready, and say whether the host may write more."""
+        """Carry what is ready. False when the host closes its end, and once it has died."""
         if self._node is None:
             ready = select.select(host, (), (), patience_s)[0]
             self._reconnect(needed=bool(self._unanswered) and self._down_for(_HOLD_S))
@@ -82,7 +76,9 @@ class Relay:
                 self._read_node(self._node)
             if writable:
                 self._write_node(b"")
-        return _HOST not in ready or self._read_host()
+        if _HOST in ready:
+            return self._read_host()
+        return bool(ready) or os.getppid() == self._hello["host_pid"]
 
     def _read_host(self) -> bool:
         data = os.read(_HOST, _CHUNK)

@@ -64,7 +64,7 @@ class Post:
         self.statuses = Statuses(device.store, device.id)
 
         self.arrived: Signal[[str, Unread]] = Signal()
-        """With the id of an agent of this device, in the turn of the loop after the commit."""
+        """With the id of an agent of this device, after the message is committed."""
         self.files_of: Callable[[DeviceId, str], list[str] | None] = lambda device, message_id: None
         """Where the files are that came with a message of the kind `files`."""
 
@@ -258,7 +258,7 @@ class Post:
     def _announce(self, recipient_id: str, unread: Unread) -> None:
         for waiter in self._waiting.get(recipient_id, ()):
             _release(waiter)
-        self._loop.call_soon(self.arrived.emit, recipient_id, unread)
+        self.arrived.emit(recipient_id, unread)
 
 
 def _release(waiter: asyncio.Future[None]) -> None:

@@ -11,6 +11,7 @@ import asyncio
 import logging
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from typing import cast
 
 from pydantic_core import to_json
@@ -103,12 +104,14 @@ class _Relayed(asyncio.Protocol):
                 self._posted(rest.decode())
                 continue
             message = parse(rest)
-            if task := eager.begin(self._answer(tag, message)):
-                self._session.runs_in(task, message)
-                self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
+            eager.run(self._answer(tag, message), partial(self._adopt, message))
         if len(self._unfinished) > MAX_REQUEST_BYTES:
             self._transport.abort()
+
+    def _adopt(self, message: Incoming, task: asyncio.Task[None]) -> None:
+        self._session.runs_in(task, message)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
     def eof_received(self) -> None:
         self.connection_lost(None)
