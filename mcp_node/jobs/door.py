@@ -31,7 +31,7 @@ from mesh.errors import MeshError
 _PIPE = [sys.executable, "-I", "-S", str(Path(__file__).with_name("pipe.py"))]
 
 if TYPE_CHECKING:
-    from mcp_node.serve.mcp import Reply
+    from mcp_node.serve.messages import Reply
 
 Answerer = Callable[[bytes], Awaitable["Reply | None"]]
 """Gives the reply to one line of MCP, if it has one."""
@@ -126,7 +126,8 @@ class Door:
 
         # The MCP SDK is slow to load, so it is loaded at first need, and off the loop.
         await asyncio.to_thread(importlib.import_module, "mcp_node.serve.mcp")
-        from mcp_node.serve.mcp import Session, Toolbox, parse
+        from mcp_node.serve.mcp import Session, Toolbox
+        from mcp_node.serve.messages import parse
 
         toolbox = Toolbox(self._node.operations, self._tools(job), WORKER_INSTRUCTIONS, identify)
 

@@ -23,7 +23,6 @@ from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
-from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
 from mcp_node import __version__
@@ -31,6 +30,7 @@ from mcp_node.agents.caller import Caller, Client
 from mcp_node.limits import MAX_RESULT_CHARACTERS
 from mcp_node.operations import Json, Operation, Operations, find, with_field
 from mcp_node.retries import Attempt
+from mcp_node.serve.messages import Incoming, Reply, error_reply, is_sessionless, result_reply
 from mcp_node.serve.tools import as_tool
 from mesh.errors import MeshError
 
@@ -124,10 +124,10 @@ class Session:
 
     async def handle(
         self,
-        message: "Incoming",
+        message: Incoming,
         relayed: Attempt | None = None,
         headers: Mapping[str, str] | None = None,
-    ) -> "Reply | None":
+    ) -> Reply | None:
         """The reply to a message, or None if it gets none. No two may share a task."""
         if type(message) is not types.JSONRPCRequest:
             if isinstance(message, types.JSONRPCNotification):
@@ -153,10 +153,9 @@ class Session:
         if message.method == "initialize":
             self._note_program((message.params or {}).get("clientInfo"))
             self.client.id = self.client.id or secrets.token_hex(12)
-        encoded = call.filled(result)
-        return Reply(b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (to_json(message.id), encoded))
+        return result_reply(message.id, call.filled(result))
 
-    def runs_in(self, task: asyncio.Task[Any], message: "Incoming") -> None:
+    def runs_in(self, task: asyncio.Task[Any], message: Incoming) -> None:
         """Say which task to cancel, for a message whose handling began with none."""
         if isinstance(message, types.JSONRPCRequest) and message.id in self._calls:
             self._calls[message.id] = task
@@ -190,58 +189,6 @@ class Session:
     def _note_program(self, info: object) -> None:
         if isinstance(info, dict):
             self.client.program = str(info.get("name", ""))[:100]
-
-
-@dataclass(slots=True)
-class Reply:
-    encoded: bytes
-    error_code: int | None = None
-
-
-Incoming = types.JSONRPCMessage | Reply
-"""A message, or in its place the error that answers it."""
-
-
-_read_request = TypeAdapter(types.JSONRPCRequest).validator.validate_json
-
-
-def parse(raw: bytes) -> Incoming:
-    try:
-        request: types.JSONRPCRequest = _read_request(raw)
-    except ValidationError:
-        return _parse_other(raw)
-    return request
-
-
-def _parse_other(raw: bytes) -> Incoming:
-    try:
-        decoded = from_json(raw)
-    except ValueError as error:
-        return error_reply(
-            None, types.ErrorData(code=types.PARSE_ERROR, message=f"Not JSON: {error}")
-        )
-    try:
-        if isinstance(decoded, dict) and "id" in decoded and "method" in decoded:
-            return types.JSONRPCRequest.model_validate(decoded)
-        return types.jsonrpc_message_adapter.validate_python(decoded)
-    except ValidationError:
-        request_id = decoded.get("id") if isinstance(decoded, dict) else None
-        return error_reply(
-            request_id if isinstance(request_id, int | str) else None,
-            types.ErrorData(code=types.INVALID_REQUEST, message="Send one JSON-RPC 2.0 message."),
-        )
-
-
-def is_sessionless(request: types.JSONRPCRequest) -> bool:
-    """From 2026-07-28 on there is no handshake, and each request names its own version."""
-    meta = (request.params or {}).get("_meta")
-    stamped = isinstance(meta, dict) and types.PROTOCOL_VERSION_META_KEY in meta
-    return stamped and request.method != "initialize"
-
-
-def error_reply(request_id: types.RequestId | None, error: types.ErrorData) -> Reply:
-    reply = {"jsonrpc": "2.0", "id": request_id, "error": error.model_dump(exclude_none=True)}
-    return Reply(to_json(reply), error.code)
 
 
 @dataclass

@@ -24,7 +24,8 @@ from mcp_node.limits import MAX_REQUEST_BYTES
 from mcp_node.lines import completed
 from mcp_node.retries import Attempt
 from mcp_node.serve.hello import RelayHello
-from mcp_node.serve.mcp import Incoming, Session, parse
+from mcp_node.serve.mcp import Session
+from mcp_node.serve.messages import Incoming, parse
 from mcp_node.serve.toolboxes import Toolboxes
 from mesh.errors import MeshError
 

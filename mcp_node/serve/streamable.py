@@ -18,7 +18,8 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from mcp_node.agents.caller import Client
 from mcp_node.core import Core
 from mcp_node.serve.http import json_response
-from mcp_node.serve.mcp import Reply, Session, error_reply, is_sessionless, parse
+from mcp_node.serve.mcp import Session
+from mcp_node.serve.messages import Reply, error_reply, is_sessionless, parse
 from mcp_node.serve.toolboxes import Toolboxes
 from mesh.names import checked_name, fold
 
