@@ -101,12 +101,16 @@ def test_bad_messages_get_errors_and_the_session_goes_on(node):
 @pytest.mark.parametrize("version", KNOWN_PROTOCOL_VERSIONS)
 def test_a_result_is_one_that_the_sdk_would_leave_as_it_is(node, version):
     client = node.stdio("--name", "alice", version=version)
-    client.call("send_message", to_agent_name="alice", body='"é\n}')
-    for tool in ("list_agents", "get_inbox", "acknowledge_message"):  # with a note, and a failure
-        result = client.request("tools/call", {"name": tool})["result"]
+    calls = {
+        "send_message": {"to_agent_name": "alice", "body": '"é\n}'},  # its result has a note
+        "get_inbox": {},
+        "acknowledge_message": {},  # a failure
+    }
+    for tool, arguments in calls.items():
+        result = client.request("tools/call", {"name": tool, "arguments": arguments})["result"]
         assert serialize_server_result("tools/call", version, result) == result
         assert json.loads(result["content"][0]["text"]) == result["structuredContent"]
-        assert ("note" in result["structuredContent"]) == (tool == "list_agents")
+        assert ("note" in result["structuredContent"]) == (tool == "send_message")
         assert result.get("isError", False) == (tool == "acknowledge_message")
 
 
