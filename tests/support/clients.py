@@ -77,6 +77,10 @@ class StdioClient(McpClient):
             self._replies[reply.get("id")] = reply
         return self._replies.pop(request_id)
 
+    def has_reply(self, request_id):
+        """Whether one came before the last that was waited for."""
+        return request_id in self._replies
+
     def close(self):
         self.process.kill()
         self.process.wait()
