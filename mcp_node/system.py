@@ -46,13 +46,10 @@ def login_name() -> str:
 
 
 def node_command(request: dict[str, object]) -> list[str]:
-    """The command line of a node.
-
-    `-P` keeps the current folder out of its imports. Tracebacks without columns save 2 MB.
-    """
+    """The command line of a node. `-P` keeps the current folder out of its imports."""
     import json
 
-    return [sys.executable, "-P", "-Xno_debug_ranges", "-m", "mcp_node.daemon", json.dumps(request)]
+    return [sys.executable, "-P", "-m", "mcp_node.daemon", json.dumps(request)]
 
 
 def raise_file_limit() -> None:

@@ -25,20 +25,24 @@ def pack(value: object, **changes: object) -> bytes:
     return packed
 
 
+def checked(shape: type[Shape], fields: object) -> Shape:
+    value: Shape = _adapter(shape).validator.validate_python(fields)
+    return value
+
+
 def unpack(shape: type[Shape], payload: bytes) -> Shape:
     """Raises ValueError for anything that is not of that shape."""
     try:
-        value: Shape = _adapter(shape).validator.validate_python(msgpack.unpackb(payload))
+        return checked(shape, msgpack.unpackb(payload))
     except MeshError as error:
         raise ValueError(error.message) from None
-    return value
 
 
 class Wire(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    def pack(self, **changes: object) -> bytes:
-        return pack(self, **changes)
+    def pack(self) -> bytes:
+        return pack(self)
 
     @classmethod
     def unpack(cls, payload: bytes) -> Self:

@@ -61,7 +61,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
         say(empty)
         return
 
-    import wcwidth  # takes half as long to import as a command takes to run
+    import wcwidth  # takes nearly as long to import as most commands take to run
 
     cells.insert(0, [style(heading.upper(), "dim") for heading in headings])
     widths = [max(map(wcwidth.width, column)) for column in zip(*cells, strict=True)]

@@ -2,11 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
+from pydantic import AfterValidator, BaseModel, Field
 
 from mcp_node.limits import MAIL_LIFETIME_S, MAX_BODY_BYTES
 from mcp_node.validation import AgentName, Label, Seconds, TeamName
@@ -92,9 +91,6 @@ class Letter:
     lifetime_s: Lifetime = MAIL_LIFETIME_S
     withdrawn: bool = False
     """Sent again, empty, to take the message back. It works even if it overtakes the message."""
-
-
-stored_letter: Callable[[dict[str, object]], Letter] = TypeAdapter(Letter).validate_python
 
 
 class Report(BaseModel):

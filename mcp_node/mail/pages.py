@@ -29,6 +29,9 @@ def page_of(post: Post, rows: Iterable[Row], room: int, limit: int = 1, offset: 
     page, left = Page(), room
     senders: dict[str | None, tuple[str, str]] = {}
     for row in rows:
+        if len(page.messages) == limit:
+            page.has_more = True
+            break
         (
             event_id, message_id, device, _, sender, name, team, role,
             subject, kind, reply_to, need_reply, urgent, late, sent_at, whole,
@@ -41,7 +44,7 @@ def page_of(post: Post, rows: Iterable[Row], room: int, limit: int = 1, offset: 
         left -= _FIXED_BYTES + len(
             to_json((address, name, device_name, team, role, subject, body, files))
         )
-        if len(page.messages) == limit or (left < 0 and page.messages):
+        if left < 0 and page.messages:
             page.has_more = True
             break
         message: Message = {

@@ -13,7 +13,7 @@ from mcp_node.agents.registry import Registry
 from mcp_node.agents.teams import Teams
 from mcp_node.eager import own_task
 from mcp_node.limits import MAIL_LIFETIME_S
-from mcp_node.mail.letters import NOTICE, Letter, Status, WakeStatus, new_message_id, stored_letter
+from mcp_node.mail.letters import NOTICE, Letter, Status, WakeStatus, new_message_id
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
 from mcp_node.mail.models import Draft
 from mcp_node.mail.statuses import Statuses, held_by
@@ -28,10 +28,6 @@ LETTERS = "mail"
 _REPORT_GRACE_S = 2
 _MOST_COUNTED = 10_000
 _WITHDRAWAL: dict[str, object] = {"subject": None, "body": "", "withdrawn": True}
-_WAKE: dict[bool, tuple[WakeStatus, str | None]] = {
-    True: ("pending", None),
-    False: ("skipped", "the sender asked for no wake"),
-}
 
 
 class Posted(NamedTuple):
@@ -104,8 +100,7 @@ class Post:
                 lifetime_s = letter.lifetime_s + _REPORT_GRACE_S
                 copies += self.copies(letter, device, there, lifetime_s, delivery)
         event_id = self.file(letter, self.device_id, sender.id, copies)
-        all_here = len(names) == 1 and self.device_id in names
-        return Posted(letter.id, event_id, "delivered" if all_here else "queued")
+        return Posted(letter.id, event_id, "delivered" if all(c.here for c in copies) else "queued")
 
     def release(self, message_id: str) -> None:
         """Let go of a message that was sent with `hold`."""
@@ -186,10 +181,20 @@ class Post:
         delivery: str | None = None,
     ) -> list[NewCopy]:
         here = device == self.device_id
-        status: Status = "delivered" if here else "queued"
-        wake, reason = _WAKE[letter.wake]
-        rest = (device, here, status, wake, reason, time.time() + lifetime_s, delivery)
-        return [NewCopy(agent_id(device, letter.to_team, name), name, *rest) for name in names]
+        return [
+            NewCopy(
+                agent_id=agent_id(device, letter.to_team, name),
+                name=name,
+                device=device,
+                here=here,
+                status="delivered" if here else "queued",
+                wake_status="pending" if letter.wake else "skipped",
+                reason=None if letter.wake else "the sender asked for no wake",
+                expires_at=time.time() + lifetime_s,
+                delivery=delivery,
+            )
+            for name in names
+        ]
 
     def file(
         self,
@@ -229,7 +234,7 @@ class Post:
         with self._store.transaction():
             for (event_id, device), same in letters.items():
                 text = _WITHDRAWAL if withdrawn else {"body": self.mailboxes.body(event_id)}
-                letter = stored_letter(dict(same[0]) | text)
+                letter = wire.checked(Letter, dict(same[0]) | text)
                 delivery = self.dispatch(letter, device, [copy["name"] for copy in same])
                 if not withdrawn:
                     self.mailboxes.set_delivery(same, delivery)

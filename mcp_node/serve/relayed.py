@@ -70,7 +70,7 @@ class _Relayed(asyncio.Protocol):
         self._heard = asyncio.Event()
         self._lost = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._slots: dict[bytes, str] = {}
+        self._slots_used: set[str] = set()
         self._program: str | None = None
         self._posts: deque[asyncio.Future[str]] = deque()
         session.client.post = self._post
@@ -149,11 +149,9 @@ class _Relayed(asyncio.Protocol):
 
     async def _answer(self, tag: bytes, message: Incoming) -> None:
         client = self._session.client
-        slot, _, number = tag.partition(b".")
-        may_be_resent = slot not in self._slots  # such a line is the first in its slot
-        if may_be_resent:
-            self._slots[slot] = f"{client.id} {slot.decode()}"
-        relayed = Attempt(self._slots[slot], number.decode(), new=not may_be_resent)
+        slot, _, number = tag.decode().partition(".")
+        relayed = Attempt(f"{client.id} {slot}", number, new=slot in self._slots_used)
+        self._slots_used.add(slot)  # a line that is sent again is the first in its slot
         reply = await self._session.handle(message, relayed)
         if client.program != self._program:
             self._program = client.program

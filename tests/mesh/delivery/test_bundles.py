@@ -16,6 +16,15 @@ def burst(sender, recipient, payloads):
         return [send(sender, recipient, payload) for payload in payloads]
 
 
+def lost_bundle(world, sender, recipient):
+    bundled = overhear(world, Kind.BUNDLE)
+    world.network.loss = 1
+    burst(sender, recipient, [b"1", b"2"])
+    world.network.loss = 0
+    (record,) = bundled
+    return record
+
+
 @pytest.mark.parametrize(
     ("count", "size", "bundles"),
     [(3, 10, 1), (2 * limits.BUNDLE_MESSAGES, 10, 2), (4, limits.BUNDLE_BYTES // 2, 2)],
@@ -48,24 +57,17 @@ def test_a_lone_message_leaves_with_its_commit_and_one_after_a_burst_soon(world)
 
 def test_a_lost_bundle_comes_by_a_carrier_and_a_late_one_has_no_second_effect(world):
     a, b, _ = world.devices
-    bundled = overhear(world, Kind.BUNDLE)
-    world.network.loss = 1
-    burst(a, b, [b"1", b"2"])
-    world.network.loss = 0
+    record = lost_bundle(world, a, b)
     world.run(10)
     assert got(b) == [b"1", b"2"]
 
-    inject(a, b, Direct(0, bundled[0].wire))
+    inject(a, b, Direct(0, record.wire))
     assert got(b) == [b"1", b"2"]
 
 
 def test_no_other_member_can_pass_a_bundle_on_or_sign_it_as_its_own(world):
     a, b, c = world.devices
-    bundled = overhear(world, Kind.BUNDLE)
-    world.network.loss = 1
-    burst(a, b, [b"1", b"2"])
-    world.network.loss = 0
-    (record,) = bundled
+    record = lost_bundle(world, a, b)
 
     stolen = c.engine.local.sign(Kind.BUNDLE, record.body.slot, record.body.value).record
     inject(c, b, Direct(0, record.wire), Push(record.wire), Direct(0, stolen.wire))
