@@ -15,7 +15,8 @@ from mesh.names import checked_name, fold
 AgentName = Annotated[str, AfterValidator(partial(checked_name, what="agent"))]
 TeamName = Annotated[str, AfterValidator(partial(checked_name, what="team"))]
 DeviceName = Annotated[str, AfterValidator(partial(checked_name, what="device"))]
-Label = Annotated[str, Field(max_length=128)]
+LABEL_LENGTH = 128
+Label = Annotated[str, Field(max_length=LABEL_LENGTH)]
 
 ONLY_IF_GIVEN: Any = Field(None, exclude_if=partial(operator.is_, None))
 """For a field of a result that is left out, and is not null, when there is nothing to say."""
@@ -32,7 +33,8 @@ def _iso_minute(minute: int) -> str:
 
 
 # Seconds since 1970 in the program, bounded so that a peer cannot send one that has no date.
-Seconds = Annotated[float, Field(ge=0, lt=2**37)]
+LAST_SECOND = 2**37
+Seconds = Annotated[float, Field(ge=0, lt=LAST_SECOND)]
 Time = Annotated[Seconds, PlainSerializer(iso_time, return_type=str)]
 """A moment in a result, where it is written in ISO 8601."""
 

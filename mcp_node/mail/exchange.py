@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from mcp_node import wire
 from mcp_node.agents.model import agent_id
 from mcp_node.agents.teams import Teams
 from mcp_node.limits import MAIL_LIFETIME_S
@@ -61,7 +60,7 @@ class Exchange:
             await asyncio.sleep(0 if more else _GATHER_S)
 
     def _receive_letter(self, incoming: Incoming) -> None:
-        letter = wire.unpack(Letter, incoming.payload)
+        letter = Letter.unpack(incoming.payload)
         if self._mailboxes.has(letter.id, incoming.sender):
             self._receive_again(letter, incoming.sender)
             return

@@ -2,15 +2,17 @@
 
 import os
 import time
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
+from msgspec import Meta, Struct
 from pydantic import AfterValidator, BaseModel, Field
 
 from mcp_node.limits import MAIL_LIFETIME_S, MAX_BODY_BYTES
-from mcp_node.validation import AgentName, Label, Seconds, TeamName
+from mcp_node.validation import LABEL_LENGTH, LAST_SECOND, Label
 from mcp_node.wire import Wire
-from mesh.errors import MeshError
+from mesh.codec import decode
+from mesh.errors import MeshError, PeerError
+from mesh.names import checked_name
 
 NOTICE = "notice"
 """The kind of the node's own messages, which no sender can set."""
@@ -53,11 +55,17 @@ def _not_a_notice(kind: str) -> str:
     return kind.lower()
 
 
+_KIND = "[A-Za-z0-9_-]{1,32}"
+_MESSAGE_ID = "[0-9a-f-]{36}"
+_SUBJECT_LENGTH = 300
+
 Body = Annotated[str, AfterValidator(_within_limit)]
-Kind = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$"), AfterValidator(_not_a_notice)]
-Subject = Annotated[str, Field(max_length=300)]
-MessageId = Annotated[str, Field(pattern=r"^[0-9a-f-]{36}$")]
+Kind = Annotated[str, Field(pattern=f"^{_KIND}$"), AfterValidator(_not_a_notice)]
+Subject = Annotated[str, Field(max_length=_SUBJECT_LENGTH)]
+MessageId = Annotated[str, Field(pattern=f"^{_MESSAGE_ID}$")]
 Lifetime = Annotated[float, Field(gt=0, le=MAIL_LIFETIME_S)]
+
+_Id = Annotated[str, Meta(pattern=rf"^{_MESSAGE_ID}\Z")]
 
 
 def new_message_id() -> str:
@@ -66,31 +74,44 @@ def new_message_id() -> str:
     return f"{when[:8]}-{when[8:]}-7{chance[:3]}-8{chance[3:6]}-{chance[6:]}"
 
 
-@dataclass(kw_only=True, slots=True)
-class Letter:
-    """One message. The link proves its sender's device, which speaks for the sender's name.
-
-    A peer's is checked as it is unpacked. One that is written here is made of checked parts.
+class Letter(Struct, kw_only=True, omit_defaults=True):
+    """One message, as `mcp_node.wire` describes. The link proves its sender's device, which speaks
+    for the sender's name. One that is written here is made of checked parts.
     """
 
-    id: MessageId
-    from_name: AgentName
-    from_team: TeamName
-    from_role: Label
-    to_team: TeamName
-    to_names: Annotated[tuple[AgentName, ...], Field(max_length=10_000)] = ()
+    id: _Id
+    from_name: str
+    from_team: str
+    from_role: Annotated[str, Meta(max_length=LABEL_LENGTH)]
+    to_team: str
+    to_names: Annotated[tuple[str, ...], Meta(max_length=10_000)] = ()
     """The recipients on the device that this copy of the letter is sent to."""
-    subject: Subject | None = None
-    body: Body
-    kind: Kind | None = None
-    reply_to: MessageId | None = None
+    subject: Annotated[str, Meta(max_length=_SUBJECT_LENGTH)] | None = None
+    body: str
+    kind: Annotated[str, Meta(pattern=rf"^{_KIND}\Z")] | None = None
+    reply_to: _Id | None = None
     need_reply: bool = False
     urgent: bool = False
     wake: bool = True
-    sent_at: Seconds
-    lifetime_s: Lifetime = MAIL_LIFETIME_S
+    sent_at: Annotated[float, Meta(ge=0, lt=LAST_SECOND)]
+    lifetime_s: Annotated[float, Meta(gt=0, le=MAIL_LIFETIME_S)] = MAIL_LIFETIME_S
     withdrawn: bool = False
     """Sent again, empty, to take the message back. It works even if it overtakes the message."""
+
+    @classmethod
+    def unpack(cls, payload: bytes) -> Self:
+        """A peer's letter. Raises ValueError for one that no tool here would have taken."""
+        try:
+            letter = decode(cls, payload)
+            letter.from_name = checked_name(letter.from_name, "agent")
+            letter.from_team = checked_name(letter.from_team, "team")
+            letter.to_team = checked_name(letter.to_team, "team")
+            letter.to_names = tuple([checked_name(name, "agent") for name in letter.to_names])
+            letter.kind = letter.kind and _not_a_notice(letter.kind)
+            _within_limit(letter.body)
+        except (MeshError, PeerError) as error:
+            raise ValueError(str(error)) from None
+        return letter
 
 
 class Report(BaseModel):

@@ -5,9 +5,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
 
-from mcp_node import wire
+from msgspec import Struct, convert
+from msgspec.structs import replace
+
 from mcp_node.agents.model import Agent, agent_id
 from mcp_node.agents.registry import Registry
 from mcp_node.agents.teams import Teams
@@ -17,6 +18,7 @@ from mcp_node.mail.letters import NOTICE, Letter, Status, WakeStatus, new_messag
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
 from mcp_node.mail.models import Draft
 from mcp_node.mail.statuses import Statuses, held_by
+from mesh.codec import pack
 from mesh.device import Device, DeviceId
 from mesh.errors import MeshError
 from mesh.signals import Signal
@@ -30,13 +32,13 @@ _MOST_COUNTED = 10_000
 _WITHDRAWAL: dict[str, object] = {"subject": None, "body": "", "withdrawn": True}
 
 
-class Posted(NamedTuple):
+class Posted(Struct, frozen=True):
     message_id: str
     event_id: int
     status: Status
 
 
-class Unread(NamedTuple):
+class Unread(Struct, frozen=True):
     """An unread message, without any of its sender's words."""
 
     event_id: int
@@ -221,7 +223,7 @@ class Post:
         return self._device.send(
             device,
             LETTERS,
-            wire.pack(letter, to_names=names),
+            pack(replace(letter, to_names=names)),
             ttl_s=letter.lifetime_s,
             lane=agent_id(self.device_id, letter.from_team, letter.from_name),
         )
@@ -234,7 +236,7 @@ class Post:
         with self._store.transaction():
             for (event_id, device), same in letters.items():
                 text = _WITHDRAWAL if withdrawn else {"body": self.mailboxes.body(event_id)}
-                letter = wire.checked(Letter, dict(same[0]) | text)
+                letter = convert(dict(same[0]) | text, Letter, strict=False)
                 delivery = self.dispatch(letter, device, [copy["name"] for copy in same])
                 if not withdrawn:
                     self.mailboxes.set_delivery(same, delivery)

@@ -1,9 +1,9 @@
 """Holding other devices' sealed mail until its recipient's receipt says to let go."""
 
 from mesh import limits
+from mesh.codec import decode_stored
 from mesh.delivery.formats import Receipt, message_id
 from mesh.errors import PeerError
-from mesh.gossip.codec import decode
 from mesh.gossip.frames import Holding
 from mesh.gossip.local import Local, batches
 from mesh.gossip.neighbours import Neighbour
@@ -83,5 +83,5 @@ def _confirmed(receipt: Verified) -> list[tuple[str, DeviceId]]:
     """The slot and sender of each message. The slot names the author: it confirms only its own."""
     if len(receipt.recipient) != len(receipt.author):
         raise PeerError("bad_slot")
-    outcomes = decode(Receipt, receipt.body.value).outcomes
+    outcomes = decode_stored(Receipt, receipt.body.value).outcomes
     return [(f"{receipt.author}/{identifier}", receipt.recipient) for identifier, _ in outcomes]

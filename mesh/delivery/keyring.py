@@ -2,14 +2,15 @@
 
 import logging
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from mesh import limits
+from mesh.codec import Fields, decode, pack
 from mesh.crypto import Box, SealingKey, digest
 from mesh.delivery.formats import Bundle, Letter, Request, Response, Sealed
 from mesh.errors import MeshError, PeerError
 from mesh.gossip.calendar import Calendar
-from mesh.gossip.codec import Count, Key, Micros, decode, micros, pack
+from mesh.gossip.fields import Count, Key, Micros, micros
 from mesh.gossip.local import Local
 from mesh.gossip.ports import Vault
 from mesh.gossip.records import Kind, Verified
@@ -25,7 +26,7 @@ _FORMAT = 1
 _BINDING_BYTES = 16
 
 
-class _Saved(NamedTuple):
+class _Saved(Fields, frozen=True):
     format: Count
     keys: tuple[tuple[Key, Micros], ...] = ()  # secrets and when they were made, oldest first
 

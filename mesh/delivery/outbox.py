@@ -7,13 +7,14 @@ from functools import partial
 from typing import Literal
 
 from mesh import limits
+from mesh.codec import decode
 from mesh.delivery.courier import Courier
 from mesh.delivery.formats import Receipt
 from mesh.delivery.profiles import Profiles
 from mesh.delivery.queue import Pending, Queue
 from mesh.errors import MeshError, PeerError
 from mesh.gossip.calendar import SKEW, Calendar
-from mesh.gossip.codec import NEVER, decode, micros
+from mesh.gossip.fields import NEVER, micros
 from mesh.gossip.frames import Holding
 from mesh.gossip.local import Local, check_size
 from mesh.gossip.neighbours import Neighbour

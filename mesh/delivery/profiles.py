@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from mesh import limits
+from mesh.codec import decode_stored, pack
 from mesh.delivery.formats import Profile, Receipt
 from mesh.delivery.keyring import Keyring
 from mesh.errors import PeerError
-from mesh.gossip.codec import decode, pack
 from mesh.gossip.local import Local
 from mesh.gossip.presence import Announcer
 from mesh.gossip.records import Kind, Verified
@@ -44,7 +44,8 @@ class Profiles:
         self._announcer = announcer
         local.storage.migrate("profiles", _SCHEMA)
         this_boot = (local.boot, local.recall("serial", 0))
-        self._boots = (*local.recall("boots", ()), this_boot)[-limits.REMEMBERED_BOOTS :]
+        earlier = ((boot, serial) for boot, serial in local.recall("boots", ()))
+        self._boots = (*earlier, this_boot)[-limits.REMEMBERED_BOOTS :]
         self._addresses: tuple[str, ...] = ()
         self._sealing_keys: dict[DeviceId, bytes] = {}
         self._publisher = local.alarm(self._publish)
@@ -137,4 +138,4 @@ class Profiles:
 def _read(signed: Verified) -> Profile:
     if signed.body.slot:
         raise PeerError("bad_slot")
-    return decode(Profile, signed.body.value)
+    return decode_stored(Profile, signed.body.value)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from mesh import limits
+from mesh.codec import pack
 from mesh.delivery.formats import Receipt
 from mesh.delivery.profiles import Profiles
 from mesh.errors import MeshError
-from mesh.gossip.codec import pack
 from mesh.gossip.local import Local, batches
 from mesh.gossip.records import Kind
 from mesh.gossip.replica import Replica

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from mesh import limits
 from mesh.gossip.calendar import SKEW, Calendar
-from mesh.gossip.codec import micros
+from mesh.gossip.fields import micros
 from mesh.gossip.local import Local
 from mesh.roster import DeviceId
 

@@ -6,7 +6,7 @@ an hour has passed with no peer to disagree.
 """
 
 from mesh import limits
-from mesh.gossip.codec import micros
+from mesh.gossip.fields import micros
 from mesh.gossip.local import Local
 
 SKEW = micros(limits.MAX_SKEW_S)

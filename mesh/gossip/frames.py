@@ -4,25 +4,28 @@ A link message is the byte 0x01, then an array of frames. A frame is an array: i
 then its fields. Type numbers are permanent, and a frame of an unknown type is skipped.
 """
 
-from collections.abc import Iterable
-from typing import Annotated, NamedTuple
+from collections.abc import Sequence
+from typing import Annotated, get_args
 
-from pydantic import Field
+from msgspec import Meta, Raw
+from msgspec.msgpack import Decoder
 
-from mesh import limits
+from mesh import codec, limits
+from mesh.codec import Fields
 from mesh.errors import PeerError
-from mesh.gossip.codec import Boot, Count, Label, Micros, checked, pack, unpack
+from mesh.gossip.fields import BATCH, Boot, Count, Label, Micros
 from mesh.gossip.records import RecordId
 
 CHANNEL = b"\x01"
 VERSION = 2
 BUNDLES_SINCE = 2
 
-Prefix = Annotated[str, Field(pattern=f"^[0-9a-f]{{1,{limits.MAX_BUCKET_DEPTH}}}$")]
+Prefix = Annotated[str, Meta(pattern=rf"^[0-9a-f]{{1,{limits.MAX_BUCKET_DEPTH}}}\Z")]
 """Names the bucket of the records whose ids, in hex, begin with it."""
+Ids = Annotated[tuple[RecordId, ...], BATCH]
 
 
-class Hello(NamedTuple):
+class Hello(Fields, tag=0, frozen=True):
     """Opens a link, and is repeated now and then so that clocks can be compared."""
 
     version: Count
@@ -30,66 +33,70 @@ class Hello(NamedTuple):
     time: Micros
 
 
-class Push(NamedTuple):
+class Push(Fields, tag=1, frozen=True):
     """A record to store and pass on."""
 
     record: bytes
 
 
-class Have(NamedTuple):
-    ids: tuple[RecordId, ...]
+class Have(Fields, tag=2, frozen=True):
+    ids: Ids
 
 
-class Want(NamedTuple):
-    ids: tuple[RecordId, ...]
+class Want(Fields, tag=3, frozen=True):
+    ids: Ids
 
 
-class Summary(NamedTuple):
+class Summary(Fields, tag=4, frozen=True):
     """The digest of a bucket. If it differs, the answer is a listing or 16 finer summaries."""
 
     prefix: Prefix
     digest: bytes
 
 
-class Listing(NamedTuple):
+class Listing(Fields, tag=5, frozen=True):
     """All the ids in a bucket. The answer is a `Want` and a `Have` for the difference."""
 
     prefix: Prefix
-    ids: tuple[RecordId, ...]
+    ids: Ids
 
 
-class Direct(NamedTuple):
+class Direct(Fields, tag=6, frozen=True):
     """A record for one device, which members on the way pass on and do not store."""
 
-    hops_left: Annotated[int, Field(ge=0, le=limits.MAX_HOPS)]
+    hops_left: Annotated[int, Meta(ge=0, le=limits.MAX_HOPS)]
     record: bytes
 
 
-class Holding(NamedTuple):
+class Holding(Fields, tag=7, frozen=True):
     """A carrier has these slots of the receiver's mail safely on disk."""
 
-    slots: tuple[Label, ...]
+    slots: Annotated[tuple[Label, ...], BATCH]
 
 
 Frame = Hello | Push | Have | Want | Summary | Listing | Direct | Holding
 
-_TYPES: tuple[type[Frame], ...] = (Hello, Push, Have, Want, Summary, Listing, Direct, Holding)
-_NUMBERS = {shape: number for number, shape in enumerate(_TYPES)}
+
+class _Numbered(Fields, frozen=True):
+    number: Count
 
 
-def encode(frames: Iterable[Frame]) -> bytes:
-    return CHANNEL + pack([(_NUMBERS[type(frame)], *frame) for frame in frames])
+_KNOWN = len(get_args(Frame))
+_FRAMES: Decoder[list[Frame]] = Decoder(Annotated[list[Frame], BATCH])
+_ITEMS: Decoder[list[Raw]] = Decoder(Annotated[list[Raw], BATCH])
+
+
+def encode(frames: Sequence[Frame]) -> bytes:
+    return CHANNEL + codec.pack(frames)
 
 
 def decode(message: bytes) -> list[Frame]:
     """The frames of a message, or `PeerError` if any is malformed."""
-    items = unpack(message[1:]) if message.startswith(CHANNEL) else None
-    if not isinstance(items, tuple):
+    if not message.startswith(CHANNEL):
         raise PeerError("bad_frame")
-    frames = []
-    for item in items:
-        if not (isinstance(item, tuple) and item and type(item[0]) is int and item[0] >= 0):
-            raise PeerError("bad_frame")
-        if item[0] < len(_TYPES):
-            frames.append(checked(_TYPES[item[0]], item[1:]))
-    return frames
+    try:
+        return codec.decode(_FRAMES, message[1:])
+    except PeerError:
+        items = codec.decode(_ITEMS, message[1:])
+        known = [item for item in items if codec.decode(_Numbered, bytes(item)).number < _KNOWN]
+        return codec.decode(_FRAMES, codec.pack(known))

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-import msgpack
-
 from mesh import limits
+from mesh.codec import decode, pack
 from mesh.crypto import PublicKey, SigningKey
 from mesh.errors import MeshError, PeerError
-from mesh.gossip.codec import BOOT_BYTES, NEVER, micros, pack
+from mesh.gossip.fields import BOOT_BYTES, NEVER, micros
 from mesh.gossip.ports import Callback, Clock, Storage, Timer
 from mesh.gossip.records import Body, Kind, Record, Verified
 from mesh.roster import DeviceId, Member, Roster
@@ -82,7 +81,7 @@ class Local:
 
     def recall(self, name: str, default: Any) -> Any:
         row = self.storage.one("SELECT value FROM notes WHERE name = ?", (name,))
-        return msgpack.unpackb(row[0], use_list=False) if row else default
+        return decode(object, row[0]) if row else default
 
     def note(self, name: str, value: object) -> None:
         self.storage.execute("REPLACE INTO notes VALUES (?, ?)", (name, pack(value)))

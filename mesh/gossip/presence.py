@@ -5,13 +5,14 @@ outbids it, naming that boot as its rival. After a restore from a copy, that is 
 if the other boot is running too, it finds itself named, which nothing from the past could do.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
-from pydantic import Field
+from msgspec import Meta
 
 from mesh import limits
+from mesh.codec import Fields, decode_stored, pack
 from mesh.errors import PeerError
-from mesh.gossip.codec import Boot, decode, pack
+from mesh.gossip.fields import Boot
 from mesh.gossip.local import Local
 from mesh.gossip.neighbours import Neighbours
 from mesh.gossip.records import Kind, Verified
@@ -21,17 +22,17 @@ from mesh.signals import Signal
 TAG_BYTES = 8
 
 
-class Links(NamedTuple):
+class Links(Fields, frozen=True):
     boot: Boot
     rival: Boot | None
-    tags: Annotated[bytes, Field(max_length=TAG_BYTES * limits.MAX_ANNOUNCED_LINKS)]
+    tags: Annotated[bytes, Meta(max_length=TAG_BYTES * limits.MAX_ANNOUNCED_LINKS)]
     """The first bytes of each neighbour's key, end to end."""
 
     @classmethod
     def read(cls, signed: Verified) -> "Links":
         if signed.body.slot:
             raise PeerError("bad_slot")
-        return decode(cls, signed.body.value)
+        return decode_stored(cls, signed.body.value)
 
 
 class Announcer:

@@ -6,18 +6,19 @@ is dropped.
 """
 
 from enum import IntEnum
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Self
 
-from pydantic import Field
+from msgspec import Meta, Struct
 
 from mesh import limits
+from mesh.codec import Fields, decode, decode_stored, pack
 from mesh.crypto import SIGNATURE_BYTES, PublicKey, SigningKey, digest
 from mesh.errors import PeerError
-from mesh.gossip.codec import Count, Key, Label, Micros, decode, pack
+from mesh.gossip.fields import Count, Key, Label, Micros
 from mesh.roster import DeviceId
 
 ID_BYTES = 20
-RecordId = Annotated[bytes, Field(min_length=ID_BYTES, max_length=ID_BYTES)]
+RecordId = Annotated[bytes, Meta(min_length=ID_BYTES, max_length=ID_BYTES)]
 
 _PURPOSE = "record"
 
@@ -33,8 +34,8 @@ class Kind(IntEnum):
     BUNDLE = 7
 
 
-class Body(NamedTuple):
-    kind: Annotated[int, Field(ge=0, lt=16)]
+class Body(Fields, frozen=True):
+    kind: Annotated[int, Meta(ge=0, lt=16)]
     key: Key
     slot: Label
     counter: Count  # of an author's records for one kind and slot, the highest wins
@@ -44,7 +45,7 @@ class Body(NamedTuple):
     value: bytes | None  # None withdraws the slot
 
 
-class Record(NamedTuple):
+class Record(Struct, frozen=True):
     """A well-formed record, which anyone may have made."""
 
     body: Body
@@ -61,6 +62,9 @@ class Record(NamedTuple):
             raise PeerError("too_large")
         return cls(decode(Body, wire[SIGNATURE_BYTES:]), wire)
 
+    def check_storable(self) -> None:
+        decode_stored(Body, self.wire[SIGNATURE_BYTES:])
+
     def verify(self, mesh: bytes) -> None:
         signature, encoded = self.wire[:SIGNATURE_BYTES], self.wire[SIGNATURE_BYTES:]
         PublicKey(self.body.key).verify(_PURPOSE, mesh, encoded, signature)
@@ -75,7 +79,7 @@ class Record(NamedTuple):
         return bytes([self.body.kind << 4 | hashed[0] & 15]) + hashed[1:]
 
 
-class Verified(NamedTuple):
+class Verified(Struct, frozen=True):
     """A record whose signature holds, by a key that was a member's when it was checked."""
 
     author: DeviceId

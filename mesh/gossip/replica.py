@@ -6,7 +6,7 @@ from collections.abc import Callable
 from mesh import limits
 from mesh.errors import MeshError, PeerError
 from mesh.gossip.calendar import SKEW, Calendar
-from mesh.gossip.codec import NEVER, micros
+from mesh.gossip.fields import NEVER, micros
 from mesh.gossip.local import Local
 from mesh.gossip.neighbours import Neighbour
 from mesh.gossip.records import Kind, Verified
@@ -67,6 +67,7 @@ class Replica:
             raise PeerError("superseded")
         if not self.table.has_room(signed, old):
             raise PeerError("over_quota")
+        signed.record.check_storable()
         self.checks[body.kind](signed)
         self._store(signed, identifier, old, source)
 

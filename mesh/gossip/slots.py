@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from mesh.gossip.codec import NEVER, micros
+from mesh.gossip.fields import NEVER, micros
 from mesh.gossip.local import Local, check_size
 from mesh.gossip.records import Kind, Verified
 from mesh.gossip.replica import Replica
@@ -48,7 +48,7 @@ class Slots:
 
     def published(self, prefix: str) -> Iterator[Published]:
         for entry in self._replica.table.under(Kind.SLOT, prefix):
-            author, body, _ = entry.signed
+            author, body = entry.signed.author, entry.signed.body
             yield Published(author, body.slot, body.value, body.counter)
 
     def _tell(self, signed: Verified, value: bytes | None) -> None:

@@ -123,7 +123,7 @@ class Table:
         )
 
     def insert(self, signed: Verified, identifier: bytes, live: bool, due: int | None) -> None:
-        author, body, record = signed
+        author, body, record = signed.author, signed.body, signed.record
         self._storage.execute(
             "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (

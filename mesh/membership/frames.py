@@ -5,20 +5,21 @@ Numbers are permanent. A reader ignores elements past those it knows, so fields 
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, cast
+from contextlib import suppress
 
-import msgpack
+from msgspec.msgpack import Decoder
 
+from mesh import codec
+from mesh.codec import Fields
 from mesh.errors import PeerError
 from mesh.membership.limits import STATEMENT_FRAME_BYTES
 from mesh.roster import Statement
-from mesh.roster.statements import unpack
 
 MARK = b"\0"
 GREETING_VERSION = 1
 
 
-class Hello(NamedTuple):
+class Hello(Fields, tag=0, frozen=True):
     """The dialler's first frame. Empty fields are those that it has no use for."""
 
     version: int = GREETING_VERSION
@@ -30,7 +31,7 @@ class Hello(NamedTuple):
     knock: bytes = b""
 
 
-class Refusal(NamedTuple):
+class Refusal(Fields, tag=1, frozen=True):
     """The last frame to a peer that is not a member."""
 
     reason: str
@@ -38,38 +39,35 @@ class Refusal(NamedTuple):
     proof: tuple[bytes, ...] = ()
 
 
-class Statements(NamedTuple):
+class Statements(Fields, tag=2, frozen=True):
     mesh: bytes
     statements: tuple[bytes, ...]
     more: bool
 
 
-class KnockHeard(NamedTuple):
+class KnockHeard(Fields, tag=3, frozen=True):
     knock: bytes
 
 
 Frame = Hello | Refusal | Statements | KnockHeard
-_NUMBERS = {Hello: 0, Refusal: 1, Statements: 2, KnockHeard: 3}
+_FRAME: Decoder[Frame] = Decoder(Frame)
+
+
+class _AnyHello(Fields, tag=0, frozen=True):
+    version: int
 
 
 def encode(frame: Frame) -> bytes:
-    body: bytes = msgpack.packb([_NUMBERS[type(frame)], *frame])
-    return MARK + body
+    return MARK + codec.pack(frame)
 
 
 def decode(data: bytes) -> Frame:
-    match data.startswith(MARK) and unpack(data[1:]):
-        case [0, int(version), *_] if version != GREETING_VERSION:
+    if not data.startswith(MARK):
+        raise PeerError("bad_frame")
+    with suppress(PeerError):
+        if (version := codec.decode(_AnyHello, data[1:]).version) != GREETING_VERSION:
             return Hello(version)
-        case [0, _, bytes(mesh), bytes(digest), shown, bytes(secret), str(name), bytes(knock), *_]:
-            return Hello(GREETING_VERSION, mesh, digest, _blobs(shown), secret, name, knock)
-        case [1, str(reason), bytes(mesh), proof, *_]:
-            return Refusal(reason, mesh, _blobs(proof))
-        case [2, bytes(mesh), statements, bool(more), *_]:
-            return Statements(mesh, _blobs(statements), more)
-        case [3, bytes(knock), *_]:
-            return KnockHeard(knock)
-    raise PeerError("bad_frame")
+    return codec.decode(_FRAME, data[1:])
 
 
 def batch(mesh: bytes, statements: Iterable[Statement]) -> Iterator[Statements]:
@@ -83,9 +81,3 @@ def batch(mesh: bytes, statements: Iterable[Statement]) -> Iterator[Statements]:
         raws.append(statement.raw)
         size += len(statement.raw)
     yield Statements(mesh, tuple(raws), more=False)
-
-
-def _blobs(value: object) -> tuple[bytes, ...]:
-    if not isinstance(value, tuple) or not all(isinstance(item, bytes) for item in value):
-        raise PeerError("bad_frame")
-    return cast(tuple[bytes, ...], value)

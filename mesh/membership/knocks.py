@@ -7,13 +7,16 @@ member takes one and passes it on, and none can alter it. A knock with a line as
 from dataclasses import dataclass, field
 from typing import Self
 
-import msgpack
+from msgspec.msgpack import Decoder
 
+from mesh.codec import decode, pack
 from mesh.crypto import SIGNATURE_BYTES, PublicKey, SigningKey
 from mesh.errors import MeshError, PeerError
 from mesh.membership.limits import KNOCK_LIFETIME_S, KNOCK_RELAY_INTERVAL_S, MAX_KNOCKS
 from mesh.roster import Roster
-from mesh.roster.statements import MAX_STATEMENT_BYTES, Line, is_name, unpack, verified_line
+from mesh.roster.statements import MAX_STATEMENT_BYTES, Line, UncheckedLine, is_name, verified_line
+
+_BODY = Decoder(tuple[bytes, str, UncheckedLine])
 
 
 @dataclass(frozen=True)
@@ -25,18 +28,20 @@ class Knock:
 
     @classmethod
     def sign(cls, key: SigningKey, mesh: PublicKey, name: str, line: Line = ()) -> Self:
-        body: bytes = msgpack.packb([key.public, name, line])
+        body = pack([key.public, name, line])
         return cls(key.public, name, line, key.sign("knock", mesh, body) + body)
 
     @classmethod
     def verify(cls, raw: bytes, mesh: PublicKey) -> Self:
+        if len(raw) > MAX_STATEMENT_BYTES:
+            raise PeerError("too_large")
         signature, body = raw[:SIGNATURE_BYTES], raw[SIGNATURE_BYTES:]
-        match len(raw) <= MAX_STATEMENT_BYTES and unpack(body):
-            case [bytes(key), str(name), tuple(steps)] if is_name(name):
-                asker = PublicKey(key)
-                asker.verify("knock", mesh, body, signature)
-                return cls(asker, name, verified_line(steps, asker, mesh), raw)
-        raise PeerError("bad_knock")
+        key, name, steps = decode(_BODY, body)
+        if not is_name(name):
+            raise PeerError("bad_knock")
+        asker = PublicKey(key)
+        asker.verify("knock", mesh, body, signature)
+        return cls(asker, name, verified_line(steps, asker, mesh), raw)
 
     @property
     def replaces(self) -> PublicKey | None:

@@ -10,10 +10,12 @@ the others about who is a member, so a new kind needs a new version of the link 
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
-import msgpack
+from msgspec import Meta
+from msgspec.msgpack import Decoder
 
+from mesh.codec import decode, pack
 from mesh.crypto import SIGNATURE_BYTES, PublicKey, SigningKey, digest
 from mesh.errors import MeshError, PeerError
 from mesh.names import checked_name
@@ -45,6 +47,10 @@ class Handover(NamedTuple):
 
 
 Line = tuple[Handover, ...]
+UncheckedLine = Annotated[tuple[tuple[bytes, bytes], ...], Meta(max_length=MAX_LINE)]
+
+_Time = Annotated[int, Meta(ge=0, lt=_LAST_SECOND)]
+_BODY = Decoder(tuple[Kind, bytes, bytes, str, UncheckedLine, _Time])
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ class Statement:
         *,
         now: float = 0,
     ) -> Self:
-        body: bytes = msgpack.packb([kind, issuer.public, subject, name, line, int(now)])
+        body = pack([kind, issuer.public, subject, name, line, int(now)])
         return cls.verify(issuer.sign("statement", mesh, body) + body, mesh)
 
     @classmethod
@@ -80,16 +86,11 @@ class Statement:
         """Decodes `raw`, or raises `PeerError`."""
         if len(raw) > MAX_STATEMENT_BYTES:
             raise PeerError("too_large")
-        match unpack(raw[SIGNATURE_BYTES:]):
-            case [int(kind), bytes(by), bytes(about), str(name), tuple(steps), int(at)] if (
-                0 <= kind < len(Kind) and 0 <= at < _LAST_SECOND
-            ):
-                issuer, subject = PublicKey(by), PublicKey(about)
-            case _:
-                raise PeerError("bad_statement")
+        kind, by, about, name, steps, at = decode(_BODY, raw[SIGNATURE_BYTES:])
+        issuer, subject = PublicKey(by), PublicKey(about)
         issuer.verify("statement", mesh, raw[SIGNATURE_BYTES:], raw[:SIGNATURE_BYTES])
         line = verified_line(steps, subject, mesh)
-        statement = cls(Kind(kind), issuer, subject, name, line, at, raw, cls.id_of(raw))
+        statement = cls(kind, issuer, subject, name, line, at, raw, cls.id_of(raw))
         if not statement._well_formed(mesh):
             raise PeerError("bad_statement")
         return statement
@@ -117,31 +118,17 @@ class Statement:
         return bare and (self.kind is Kind.REVOKE or self.issuer == self.subject)
 
 
-def verified_line(steps: tuple[object, ...], newest: PublicKey, mesh: PublicKey) -> Line:
+def verified_line(steps: UncheckedLine, newest: PublicKey, mesh: PublicKey) -> Line:
     """Checks that each key of a decoded line handed over to the next, and the last to `newest`."""
-    if len(steps) > MAX_LINE:
-        raise PeerError("bad_line")
     line: Line = ()
     successor = newest
-    for step in reversed(steps):
-        match step:
-            case [bytes(key), bytes(signature)]:
-                handover = Handover(PublicKey(key), signature)
-            case _:
-                raise PeerError("bad_line")
+    for key, signature in reversed(steps):
+        handover = Handover(PublicKey(key), signature)
         handover.key.verify("handover", mesh, successor, signature)
         line, successor = (handover, *line), handover.key
     if len({newest, *(handover.key for handover in line)}) <= len(line):
         raise PeerError("bad_line")
     return line
-
-
-def unpack(data: bytes) -> object:
-    """MessagePack from another device, with arrays as tuples."""
-    try:
-        return msgpack.unpackb(data, use_list=False, max_map_len=0, max_ext_len=0)
-    except (ValueError, msgpack.UnpackException):
-        raise PeerError("bad_encoding") from None
 
 
 def is_name(text: str) -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from mesh.crypto import SigningKey
-from mesh.gossip.codec import NEVER
+from mesh.gossip.fields import NEVER
 from tests.benchmarks.measure import median_ms, percentile, show
 from tests.support.devices import Devices, until
 

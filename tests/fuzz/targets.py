@@ -6,12 +6,15 @@ Frames and records go into a running engine, so what lies behind the decoders is
 from collections import defaultdict
 from contextlib import suppress
 
+import msgpack
+from msgspec.structs import replace
+
+from mesh.codec import pack
 from mesh.crypto import SIGNATURE_BYTES, SigningKey
 from mesh.crypto.hashing import from_checked_text, to_checked_text
 from mesh.delivery.formats import Bundle, Letter, Request, Response
 from mesh.errors import MeshError, PeerError
 from mesh.gossip import frames
-from mesh.gossip.codec import pack
 from mesh.gossip.records import Kind, Record
 from mesh.membership.invites import InviteCode
 from mesh.net import Address
@@ -84,7 +87,7 @@ def _damaged_record(random, by_type, victim, sender):
         record = Record.parse(frame.record)
         by_kind[record.body.kind].append(record)
     record = random.choice(random.choice(list(by_kind.values())))
-    body = record.body._replace(counter=sender.engine.local.now() + random.randrange(10**9))
+    body = replace(record.body, counter=sender.engine.local.now() + random.randrange(10**9))
     if body.kind in (Kind.MAIL, Kind.BUNDLE, Kind.CALL, Kind.REPLY) and random.random() < 0.7:
         encoded = pack(_with_damaged_content(random, body, victim, sender))
     else:
@@ -101,14 +104,20 @@ def _with_damaged_content(random, body, victim, sender):
     message = (random.randbytes(16).hex(), body.keep, letter)
     content = {
         Kind.MAIL: letter,
-        Kind.BUNDLE: Bundle((message, mutate.fields(random, list(message)))[: random.randrange(3)]),
+        Kind.BUNDLE: Bundle(
+            (message, mutate.fields(random, _plain(message)))[: random.randrange(3)]
+        ),
         Kind.CALL: Request(boot, random.randbytes(8), number, "echo", b"?"),
         Kind.REPLY: Response(boot, number % 20, True, b'{"error": "x", "message": "y", "z": [1]}'),
     }[body.kind]
     slot = f"{victim.id}/{random.randbytes(16).hex()}"
-    fields = mutate.fields(random, list(content))
+    fields = mutate.fields(random, _plain(content))
     value = sender.engine.keyring.seal(body.kind, slot, fields, victim.engine.keyring.public)
-    return body._replace(slot=slot, value=value)
+    return replace(body, slot=slot, value=value)
+
+
+def _plain(value):
+    return msgpack.unpackb(pack(value))
 
 
 def frame_inputs(random):

@@ -2,10 +2,13 @@
 
 from collections import deque
 
+from msgspec.structs import replace
+
 from mesh import limits
+from mesh.codec import pack
 from mesh.delivery.formats import Receipt
 from mesh.gossip import frames
-from mesh.gossip.codec import NEVER, pack
+from mesh.gossip.fields import NEVER
 from mesh.gossip.records import ID_BYTES, Body, Kind, Record
 
 FORGED = b"forged"
@@ -60,8 +63,8 @@ class Rogue:
         body, own = record.body, self.device.key
         # Another's words under its own key, and its own words under another's.
         if body.kind != Kind.SLOT:
-            self._say(self._sign(body._replace(key=own.public), own))
-        self._say(self._sign(body._replace(counter=body.counter + 1, value=FORGED), own))
+            self._say(self._sign(replace(body, key=own.public), own))
+        self._say(self._sign(replace(body, counter=body.counter + 1, value=FORGED), own))
         sender = self.device.roster.members.get(body.key)
         if body.kind == Kind.MAIL and sender:
             # A receipt for mail that was not for it.
@@ -71,7 +74,7 @@ class Rogue:
     def _use_stolen_keys(self):
         for key in self.stolen_keys:
             body = _body(Kind.SLOT, key, "note/0", STOLEN + key.public)
-            self._say(self._sign(body._replace(counter=NEVER - self._random.randrange(99)), key))
+            self._say(self._sign(replace(body, counter=NEVER - self._random.randrange(99)), key))
 
     def _flood(self):
         self._has_flooded = True

@@ -6,6 +6,7 @@ The outsider speaks the protocol by hand to a real node, since an honest node wo
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from mesh.crypto import PublicKey, SigningKey
 from mesh.gossip.frames import CHANNEL
@@ -102,7 +103,7 @@ def test_a_revoked_admin_is_shown_its_revocation_and_can_sign_nothing_in(nodes, 
     shown = (*(statement.raw for statement in stolen.roster.statements.values()), backdated.raw)
     hello = Hello(mesh=mesh, credentials=shown)
     assert say(friend, b, hello) == [Refusal("not_member", mesh, ())]
-    knocking = hello._replace(knock=Knock.sign(thief, mesh, "back").raw)
+    knocking = replace(hello, knock=Knock.sign(thief, mesh, "back").raw)
     invited = Hello(invite_secret=InviteCode.parse(b.run("invite")["code"]).secret, name="back")
     for attempt in (hello, knocking, invited):
         (refusal,) = say(thief, b, attempt, Statements(mesh, shown, more=False))

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_node import wire
 from mcp_node.mail import deadlines
 from mcp_node.mail.letters import MAY_FOLLOW, Letter, Reports, new_message_id
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
@@ -127,4 +126,4 @@ def test_pruning_keeps_unread_and_recent_mail_and_never_reuses_an_event_id():
 @given(payload=st.binary(max_size=64))
 def test_noise_from_a_peer_is_a_value_error(model, payload):
     with pytest.raises(ValueError):  # noqa: PT011
-        wire.unpack(model, payload)
+        model.unpack(payload)

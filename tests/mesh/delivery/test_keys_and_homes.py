@@ -2,8 +2,10 @@
 
 import msgpack
 import pytest
+from msgspec.structs import replace
 
 from mesh import limits
+from mesh.codec import pack
 from mesh.crypto import SigningKey
 from mesh.gossip.records import Kind
 from mesh.roster import Kind as StatementKind
@@ -189,8 +191,8 @@ def test_clones_that_share_no_neighbour_say_so_and_take_no_mail_until_one_stops(
 
 def test_a_member_with_an_unusable_sealing_key_harms_only_its_own_mail(world):
     a, b, c = world.devices
-    profile = c.engine.profiles.of(c.id)._replace(sealing_key=bytes(32))
-    c.engine.replica.publish(Kind.PROFILE, "", msgpack.packb(profile))
+    profile = replace(c.engine.profiles.of(c.id), sealing_key=bytes(32))
+    c.engine.replica.publish(Kind.PROFILE, "", pack(profile))
     world.run(1)
 
     send(a, c)

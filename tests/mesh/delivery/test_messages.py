@@ -6,9 +6,9 @@ from unittest import mock
 import pytest
 
 from mesh import limits
+from mesh.codec import pack
 from mesh.delivery.formats import Receipt
 from mesh.errors import MeshError
-from mesh.gossip.codec import pack
 from mesh.gossip.frames import Direct, Push
 from mesh.gossip.records import Kind
 from tests.simulator.stage import got, held, in_a_line, inject, overhear, problems, send, states

@@ -10,13 +10,15 @@ import nacl.signing
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 
 from mesh import limits
+from mesh.codec import pack
 from mesh.crypto import SealingKey, SigningKey, digest
 from mesh.delivery.formats import Bundle, Letter, Profile, Receipt, Request, Response
 from mesh.errors import PeerError
 from mesh.gossip import frames
-from mesh.gossip.codec import NEVER, pack
+from mesh.gossip.fields import NEVER
 from mesh.gossip.presence import Links
 from mesh.gossip.records import Body, Kind, Record
 from tests.simulator.stage import inject, values
@@ -118,8 +120,7 @@ any_body = st.builds(
 
 @given(st.lists(any_frame))
 def test_frames_decode_to_what_was_encoded(batch):
-    decoded = frames.decode(frames.encode(batch))
-    assert [(type(frame), frame) for frame in decoded] == [(type(frame), frame) for frame in batch]
+    assert frames.decode(frames.encode(batch)) == batch
 
 
 @given(any_body, st.data())
@@ -139,18 +140,20 @@ def test_a_record_verifies_as_signed_and_not_with_any_bit_changed(body, data):
     ("message", "reason"),
     [
         (b"", "bad_encoding"),
-        (b"\xdd\xff\xff\xff\xff", "bad_encoding"),
+        (b"\xdd\xff\xff\xff\xff", "bad_shape"),
         (b"\x91" * 100_000 + b"\x90", "bad_encoding"),
-        (pack([[1, b""]] * (limits.MAX_BATCH_ITEMS + 1)), "bad_encoding"),
+        (pack([[1, b""]] * (limits.MAX_BATCH_ITEMS + 1)), "bad_shape"),
         (pack([[1, b""]]) + b"\0", "bad_encoding"),
-        (pack([[1, {"a": 1}]]), "bad_encoding"),
-        (pack(7), "bad_frame"),
-        (pack([[]]), "bad_frame"),
-        (pack([[True, b""]]), "bad_frame"),
-        (pack([[-1, b""]]), "bad_frame"),
+        (pack([[1, {"a": 1}]]), "bad_shape"),
+        (pack(7), "bad_shape"),
+        (pack([[]]), "bad_shape"),
+        (pack([[True, b""]]), "bad_shape"),
+        (pack([[-1, b""]]), "bad_shape"),
         (pack([[1]]), "bad_shape"),
         (pack([[1, "text"]]), "bad_shape"),
         (pack([[2, [b"short"]]]), "bad_shape"),
+        (pack([[2, [bytes(20)] * (limits.MAX_BATCH_ITEMS + 1)]]), "bad_shape"),
+        (pack([[99], [1, "text"]]), "bad_shape"),
         (pack([[4, "0\n", b""]]), "bad_shape"),
         (pack([[6, limits.MAX_HOPS + 1, b""]]), "bad_shape"),
     ],
@@ -164,10 +167,30 @@ def test_a_malformed_message_is_refused(message, reason):
 def test_what_a_later_version_adds_is_skipped_and_passed_on_intact(world):
     a, b, c = world.devices
     later = frames.CHANNEL + pack([[99, "new"], [1, b"record", "new"]])
-    assert frames.decode(later) == [(b"record",)]
+    assert frames.decode(later) == [frames.Push(b"record")]
 
-    body = pack([*a.engine.local.sign(Kind.SLOT, "brief", b"text").body, "new"])
+    body = pack([*astuple(a.engine.local.sign(Kind.SLOT, "brief", b"text").body), "new"])
     inject(a, b, frames.Push(a.key.sign("record", a.roster.mesh, body) + body))
 
     world.run(3 * limits.SYNC_S)
     assert values(c) == {"brief": b"text"}
+
+
+@pytest.mark.parametrize(("depth", "stored"), [(512, True), (513, False)])
+@pytest.mark.parametrize("inside", ["body", "value"])
+def test_what_is_appended_is_stored_only_if_any_caller_could_decode_it(
+    world, inside, depth, stored
+):
+    def with_nesting(encoded):
+        return bytes([encoded[0] + 1]) + encoded[1:] + b"\x91" * (depth - 1) + b"\x90"
+
+    a, b, _ = world.devices
+    value = pack(a.engine.profiles.of(a.id))
+    value = with_nesting(value) if inside == "value" else value
+    body = pack(a.engine.local.sign(Kind.PROFILE, "", value).body)
+    body = with_nesting(body) if inside == "body" else body
+    wire = a.key.sign("record", a.roster.mesh, body) + body
+    inject(a, b, frames.Push(wire))
+
+    kept = b.engine.replica.table.get(Kind.PROFILE, "", a.id).signed.record
+    assert (kept.wire == wire) == stored
