@@ -124,6 +124,7 @@ ORDER_WAIT_S = 5
 MAX_HELD_MESSAGES = 20_000
 MAX_HELD_BYTES = 32 * MIB
 """One sender's messages that wait in memory for predecessors. Further ones come again later."""
+CACHED_LANES = 4096
 
 # Sealing keys
 

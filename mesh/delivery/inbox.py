@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mesh import limits
 from mesh.delivery.formats import Bundle, Letter, message_id
@@ -23,7 +25,7 @@ from mesh.roster import DeviceId
 log = logging.getLogger(__name__)
 
 
-class Incoming(NamedTuple):
+class Incoming(Struct, frozen=True):
     id: str
     sender: DeviceId
     payload: bytes
@@ -31,7 +33,7 @@ class Incoming(NamedTuple):
     """A later message of its lane was let through first."""
 
 
-class _Opened(NamedTuple):
+class _Opened(Struct, frozen=True):
     id: str
     sender: DeviceId
     key: bytes
@@ -91,10 +93,7 @@ class Inbox:
         self._refuse_if_cloned()
         bundle, _ = self._keyring.open(signed, Bundle)
         for identifier, keep, letter in bundle.messages:
-            if not self._is_repeat(signed.author, identifier, keep, False):
-                self._admit(
-                    _Opened(identifier, signed.author, signed.body.key, letter, keep, False)
-                )
+            self._admit(_Opened(identifier, signed.author, signed.body.key, letter, keep, False))
 
     def _take_carried(self, mail: Verified) -> None:
         if mail.recipient == self._local.id:
@@ -115,24 +114,20 @@ class Inbox:
 
     def _take(self, mail: Verified, carried: bool) -> None:
         self._refuse_if_cloned()
-        sender, identifier, keep = mail.author, message_id(mail), mail.body.keep
-        if not self._is_repeat(sender, identifier, keep, carried):
-            letter, _ = self._keyring.open(mail, Letter)
-            self._admit(_Opened(identifier, sender, mail.body.key, letter, keep, carried))
+        identifier, body = message_id(mail), mail.body
+        letter, _ = self._keyring.open(mail, Letter)
+        self._admit(_Opened(identifier, mail.author, body.key, letter, body.keep, carried))
 
     def _refuse_if_cloned(self) -> None:
         if self._announcer.cloned:
             raise PeerError("cloned_identity")
 
-    def _is_repeat(self, sender: DeviceId, identifier: str, keep: int, carried: bool) -> bool:
-        """If so, it is confirmed again."""
-        if earlier := self._seen.outcome(sender, identifier):
-            self._confirm(sender, identifier, earlier.refusal, keep, carried)
-        return earlier is not None
-
     def _admit(self, opened: _Opened) -> None:
-        newest = self._seen.newest(opened.sender, opened.letter.lane)
-        if opened.letter.after and opened.letter.after > newest:
+        sender, letter = opened.sender, opened.letter
+        newest = self._seen.newest(sender, letter.lane)
+        if earlier := self._seen.outcome(sender, letter.lane, opened.id):
+            self._confirm(opened, earlier.refusal)
+        elif letter.after and letter.after > newest:
             self._hold(opened)
         else:
             self._deliver_from(opened, late=opened.id < newest)
@@ -150,7 +145,7 @@ class Inbox:
         give_up_at = self._local.clock.uptime() + limits.ORDER_WAIT_S
         lane = self._lanes.setdefault((sender, letter.lane), _Lane(give_up_at))
         if other := self._release(lane, letter.after):
-            opened = opened._replace(carried=opened.carried or other.carried)
+            opened = replace(opened, carried=opened.carried or other.carried)
         lane.by_predecessor[letter.after] = opened
         self._held[sender] += 1
         self._held_bytes[sender] += len(letter.payload)
@@ -181,7 +176,7 @@ class Inbox:
                 self._impatience.within(lane.give_up_at - now)
                 continue
             del self._lanes[name]
-            waiting = sorted(lane.by_predecessor.values())
+            waiting = sorted(lane.by_predecessor.values(), key=lambda opened: opened.id)
             for opened in waiting:
                 self._release(lane, opened.letter.after)
             with self._local.storage.transaction():
@@ -190,18 +185,18 @@ class Inbox:
 
     def _deliver_held(self, opened: _Opened) -> None:
         """Much can happen during a wait: a revocation, a clone, or another copy of the message."""
-        revoked = self._local.roster.key_of(opened.sender) != opened.key
-        if revoked or self._announcer.cloned or self._seen.outcome(opened.sender, opened.id):
-            return
-        self._deliver(opened, opened.id < self._seen.newest(opened.sender, opened.letter.lane))
+        sender, lane = opened.sender, opened.letter.lane
+        revoked = self._local.roster.key_of(sender) != opened.key
+        if not (revoked or self._announcer.cloned or self._seen.outcome(sender, lane, opened.id)):
+            self._deliver(opened, opened.id < self._seen.newest(sender, lane))
 
     # Taking effect
 
     def _deliver(self, opened: _Opened, late: bool) -> None:
-        identifier, sender, _, letter, keep, carried = opened
-        refusal = self._handle(letter.topic, Incoming(identifier, sender, letter.payload, late))
-        self._seen.add(sender, letter.lane, identifier, refusal, keep)
-        self._confirm(sender, identifier, refusal, keep, carried)
+        sender, letter = opened.sender, opened.letter
+        refusal = self._handle(letter.topic, Incoming(opened.id, sender, letter.payload, late))
+        self._seen.add(sender, letter.lane, opened.id, refusal, opened.keep)
+        self._confirm(opened, refusal)
 
     def _handle(self, topic: str, incoming: Incoming) -> str | None:
         """Runs the handler. Returns why the message is refused, if it is."""
@@ -222,8 +217,9 @@ class Inbox:
             return "The recipient's node failed on the message. Its log says why."
         return None
 
-    def _confirm(
-        self, sender: DeviceId, identifier: str, refusal: str | None, keep: int, carried: bool
-    ) -> None:
-        owe = partial(self._receipts.owe, sender, identifier, refusal, keep, carried)
-        self._local.storage.after_commit(owe)
+    def _confirm(self, opened: _Opened, refusal: str | None) -> None:
+        self._local.storage.after_commit(
+            partial(
+                self._receipts.owe, opened.sender, opened.id, refusal, opened.keep, opened.carried
+            )
+        )

@@ -158,7 +158,8 @@ class Database:
 class _Transaction:
     """The outermost block is a transaction, and each block inside it a savepoint.
 
-    SQLite hears of a block only with its first statement. Many have none, such as a call's.
+    SQLite hears of a block only with its first statement. Blocks that have the same first statement
+    begin at the same state, and share one savepoint, or the transaction itself.
     """
 
     def __init__(self, database: Database) -> None:
@@ -168,6 +169,7 @@ class _Transaction:
         # For each open block, how many callbacks of either kind there were when it began.
         self.levels: list[tuple[int, int]] = []
         self.begun = 0  # how many of them, from the outermost, SQLite has heard of
+        self._marks: list[int] = []  # for the transaction and each savepoint, its outermost block
 
     def prepare(self) -> None:
         """Makes sure that the next statement is part of every open block."""
@@ -176,9 +178,10 @@ class _Transaction:
         # on, its remaining statements would each commit alone.
         if self.begun and not connection.in_transaction:
             raise disk_fault(OSError("an earlier write failed"))
-        while self.begun < len(self.levels):
+        if self.begun < len(self.levels):
             connection.execute("SAVEPOINT block" if self.begun else "BEGIN")
-            self.begun += 1
+            self._marks.append(self.begun)
+            self.begun = len(self.levels)
 
     def __enter__(self) -> None:
         self.levels.append((len(self.after_commit), len(self.on_rollback)))
@@ -187,20 +190,23 @@ class _Transaction:
         if failure:
             self._undo()
             return
-        if self.begun == len(self.levels):
-            self._end()
+        depth = len(self.levels) - 1
+        if self.begun > depth:
+            if self._marks[-1] == depth:
+                self._end(depth)
+            self.begun = depth
         self.levels.pop()
-        if not self.levels:
+        if not depth:
             self._announce()
 
-    def _end(self) -> None:
+    def _end(self, depth: int) -> None:
         try:
-            self._database.execute("RELEASE block" if self.begun > 1 else "COMMIT")
+            self._database.execute("RELEASE block" if depth else "COMMIT")
         except BaseException:
             self._undo()
             raise
-        self.begun -= 1
-        if not self.begun:
+        self._marks.pop()
+        if not depth:
             self._database._committed()
 
     def _announce(self) -> None:
@@ -216,8 +222,8 @@ class _Transaction:
         commits, rollbacks = self.levels.pop()
         connection = self._database.connection
         if self.begun > len(self.levels):
-            self.begun -= 1
-            if connection.in_transaction and self.levels:
+            self.begun = self._marks.pop()
+            if connection.in_transaction and self.begun:
                 connection.execute("ROLLBACK TO block")
                 connection.execute("RELEASE block")
             elif connection.in_transaction:

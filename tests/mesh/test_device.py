@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from mesh import limits
+from mesh.delivery.inbox import Incoming
 from mesh.errors import MeshError
 from tests.support.devices import until
 
@@ -40,7 +41,7 @@ async def test_the_largest_message_arrives_and_a_larger_one_is_refused(devices):
 
     await until(lambda: a.fates == {sent: "delivered"})
     assert refusal.value.code == "too_large"
-    assert b.inbox == [(sent, a.id, largest, False)]
+    assert b.inbox == [Incoming(sent, a.id, largest, False)]
 
 
 async def test_mail_is_carried_unread_while_sender_and_recipient_are_never_on_together(devices):
@@ -53,7 +54,7 @@ async def test_mail_is_carried_unread_while_sender_and_recipient_are_never_on_to
     c = await devices.start("c")
 
     await until(lambda: c.inbox)
-    assert c.inbox == [(sent, a.id, b"the password is swordfish", False)]
+    assert c.inbox == [Incoming(sent, a.id, b"the password is swordfish", False)]
     assert b"swordfish" not in files_of(b)
     await until(lambda: b.store.one("SELECT 1 FROM receipted"))
     await devices.stop(c)

@@ -5,6 +5,7 @@ import pytest
 from mesh.crypto import Box
 from mesh.delivery.calls import _Window
 from mesh.delivery.carrier import Carrier
+from mesh.delivery.inbox import Inbox
 from mesh.delivery.outbox import Outbox
 from mesh.delivery.profiles import Profiles
 from mesh.delivery.seen import Seen
@@ -47,6 +48,10 @@ def _share_no_revocation(roster):
     return {s.id: s for s in roster.statements.values() if s.kind is not Kind.REVOKE}
 
 
+def _deliver_at_once(inbox, opened, late=False):
+    inbox._deliver(opened, False)
+
+
 def _nothing(*_):
     return None
 
@@ -55,7 +60,7 @@ def _nothing(*_):
 FAULTS = {
     "not lost": [(SimStore, "when_synced", lambda store, callback: callback())],
     "once": [(Seen, "outcome", _nothing), (Seen, "add", _nothing)],
-    "in order": [(Seen, "newest", lambda *_: "")],
+    "in order": [(Inbox, "_hold", _deliver_at_once), (Inbox, "_deliver_from", _deliver_at_once)],
     "private": [(Box, "seal", lambda box, text: text), (Box, "open", lambda box, text: text)],
     "authentic": [(Record, "verify", _nothing)],
     "revoked": [(Local, "verify", _verify_former_members_too)],

@@ -8,6 +8,7 @@ import pytest
 from mesh import limits
 from mesh.codec import pack
 from mesh.delivery.formats import Receipt
+from mesh.delivery.inbox import Incoming
 from mesh.errors import MeshError
 from mesh.gossip.frames import Direct, Push
 from mesh.gossip.records import Kind
@@ -25,7 +26,7 @@ def test_a_message_takes_one_crossing_and_troubles_no_third_device(world):
     sent = send(a, b)
 
     world.run(0.051)
-    assert b.inbox == [(sent, a.id, b"hello", False)]
+    assert b.inbox == [Incoming(sent, a.id, b"hello", False)]
     world.run(10)
     assert states(a, sent) == ["delivered"]
     assert c not in hearers
@@ -200,7 +201,7 @@ def test_mail_for_a_full_disk_is_not_confirmed_and_arrives_once_there_is_room(wo
     a, b, _ = world.devices
     b.store.execute("CREATE TABLE kept (payload)")
     b.engine.inbox.handlers["mail"] = lambda m: b.store.execute(
-        "INSERT INTO kept VALUES (?)", m[2:3]
+        "INSERT INTO kept VALUES (?)", (m.payload,)
     )
     b.store.execute("PRAGMA max_page_count = 1")
     sent = send(a, b, bytes(100_000))
@@ -284,5 +285,5 @@ def test_all_trace_of_a_message_is_pruned_and_it_still_cannot_be_replayed(world)
     assert got(c) == [b"hello"]
     for device in world.devices:
         assert held(device, Kind.RECEIPT) == 0
-        for table in ("seen", "lanes", "receipted", "outbox"):
+        for table in ("seen", "receipted", "outbox"):
             assert device.store.all(f"SELECT * FROM {table}") == []

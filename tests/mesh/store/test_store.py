@@ -1,6 +1,7 @@
 """Transactions, and a database file on a disk that fills, rots or comes from the future."""
 
 import asyncio
+import itertools
 import resource
 import sqlite3
 import sys
@@ -8,9 +9,11 @@ from contextlib import closing, contextmanager, suppress
 from subprocess import PIPE
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mesh.errors import MeshError
-from mesh.store import Store
+from mesh.store import Database, Store
 from mesh.store import store as store_module
 from tests.support.devices import until
 
@@ -235,3 +238,29 @@ async def test_a_block_is_undone_alone_even_before_the_outer_one_has_a_statement
             add(store, "kept")
         assert store.connection.in_transaction
     assert (things(store), store.connection.in_transaction) == (["kept"], False)
+
+
+blocks = st.recursive(
+    st.just("write"), lambda inner: st.tuples(st.booleans(), st.lists(inner, max_size=4))
+)
+
+
+@given(st.lists(blocks, max_size=3))
+def test_exactly_the_writes_of_blocks_that_ended_well_are_kept(steps):
+    def run(step):
+        """Carries out a write or a block, and returns what should be left of it."""
+        if step == "write":
+            add(database, thing := str(next(numbers)))
+            return [thing]
+        fails, inside = step
+        with suppress(KeyError), database.transaction():
+            kept = [thing for each in inside for thing in run(each)]
+            if not fails:
+                return kept
+            raise KeyError
+        return []
+
+    database, numbers = Database(sqlite3.connect(":memory:")), itertools.count()
+    database.migrate("things", SCHEMA)
+    kept = [thing for step in steps for thing in run(step)]
+    assert (things(database), database.connection.in_transaction) == (kept, False)
