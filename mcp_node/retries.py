@@ -1,7 +1,8 @@
 """Remembered results, so that a call that is made again has no second effect."""
 
 import time
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mcp_node.limits import RETRY_WINDOW_S
 from mesh.errors import MeshError
@@ -19,7 +20,7 @@ _SCHEMA = [
 ]
 
 
-class Attempt(NamedTuple):
+class Attempt(Struct, frozen=True):
     """What makes two calls the same call.
 
     A caller's own `request_id` is `chosen`, and its fingerprint is a hash of the arguments. The

@@ -7,8 +7,15 @@ from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    GetPydanticSchema,
+    PlainSerializer,
+    ValidationError,
+)
+from pydantic_core import ErrorDetails, core_schema
 
 from mesh.names import checked_name, fold
 
@@ -20,11 +27,18 @@ Label = Annotated[str, Field(max_length=LABEL_LENGTH)]
 
 ONLY_IF_GIVEN: Any = Field(None, exclude_if=partial(operator.is_, None))
 """For a field of a result that is left out, and is not null, when there is nothing to say."""
+UNCHECKED = GetPydanticSchema(
+    lambda kind, schema_of: core_schema.json_or_python_schema(
+        json_schema=schema_of(kind), python_schema=core_schema.any_schema()
+    )
+)
+"""For a large field of a result. `SkipValidation` would make it twice as slow to write."""
 
 
 def iso_time(seconds: float) -> str:
     minute, millis = divmod(round(seconds * 1e6) // 1000, 60_000)
-    return f"{_iso_minute(minute)}:{millis // 1000:02}.{millis % 1000:03}Z"
+    digits = str(100_000 + millis)  # several times as quick as padding with a format
+    return f"{_iso_minute(minute)}:{digits[1:3]}.{digits[3:]}Z"
 
 
 @lru_cache(maxsize=64)

@@ -196,10 +196,20 @@ class Device:
     # Messages
 
     def send(
-        self, to: DeviceId, topic: str, payload: bytes, *, ttl_s: float, lane: str = ""
+        self,
+        to: DeviceId,
+        topic: str,
+        payload: bytes,
+        *,
+        ttl_s: float,
+        lane: str = "",
+        tag: str = "",
     ) -> str:
-        """Queues a message in the caller's transaction and returns its id. A lane keeps order."""
-        return self._engine.send(to, topic, payload, ttl_s=ttl_s, lane=lane)
+        """Queues a message in the caller's transaction and returns its id.
+
+        A lane keeps order. A tag stays on this device, and comes with all news of the message.
+        """
+        return self._engine.send(to, topic, payload, ttl_s=ttl_s, lane=lane, tag=tag)
 
     def on_message(self, topic: str, handler: Callable[[Incoming], object]) -> None:
         """Runs once for each message, in the transaction that marks it as seen.

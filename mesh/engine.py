@@ -92,9 +92,16 @@ class Engine:
     # What features do
 
     def send(
-        self, to: DeviceId, topic: str, payload: bytes, *, ttl_s: float, lane: str = ""
+        self,
+        to: DeviceId,
+        topic: str,
+        payload: bytes,
+        *,
+        ttl_s: float,
+        lane: str = "",
+        tag: str = "",
     ) -> str:
-        identifier = self.outbox.send(to, topic, payload, ttl_s=ttl_s, lane=lane)
+        identifier = self.outbox.send(to, topic, payload, ttl_s=ttl_s, lane=lane, tag=tag)
         self.overlay.correspond(to)
         return identifier
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
 from pydantic import BaseModel
 
 from mcp_node.agents.model import Agent, Conversation
@@ -36,8 +37,7 @@ class Client:
     """Has the relay hand a hint to its host. Returns what went wrong, if anything."""
 
 
-@dataclass(eq=False, slots=True)
-class Caller:
+class Caller(Struct, eq=False):
     """One call. A host's adapter may refine the fields that describe where it comes from."""
 
     client: Client
@@ -51,7 +51,7 @@ class Caller:
     longest_wait_s: float = DEFAULT_WAIT_S
     room: int = PAGE_CHARACTERS
     """How many characters a paged list may fill."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = []
     """Sentences of ours, never a peer's, that are added to the result as `note`."""
 
     request_id: str | None = None

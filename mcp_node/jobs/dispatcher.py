@@ -115,7 +115,7 @@ class Dispatcher:
             state["status"] = "queued"  # a follow-up is still on its way there
         self._journal.record(job, update.kind, update.text, **state)
 
-    def _progress(self, deliveries: list[str], state: str, reason: str | None) -> None:
+    def _progress(self, deliveries: dict[str, str], state: str, reason: str | None) -> None:
         if state in ("expired", "failed"):
             for job in chain.from_iterable(map(self._journal.of_delivery, deliveries)):
                 self._give_up(

@@ -6,6 +6,8 @@ import time
 from collections import defaultdict
 from typing import Any
 
+from msgspec.structs import replace
+
 from mcp_node.agents.model import agent_id
 from mcp_node.agents.teams import Teams
 from mcp_node.limits import MAIL_LIFETIME_S
@@ -85,11 +87,11 @@ class Exchange:
         left_s = self._time_left(letter, sender)
         copies = self._post.copies(letter, self._device.id, names, left_s)
         if letter.withdrawn:
-            return [copy._replace(status="withdrawn", expires_at=None) for copy in copies]
+            return [replace(copy, status="withdrawn", expires_at=None) for copy in copies]
         if not self._teams.is_shared(letter.to_team):
             reason = "the recipient's team is not shared by its device"
             return [
-                copy._replace(status="failed", reason=reason, expires_at=None) for copy in copies
+                replace(copy, status="failed", reason=reason, expires_at=None) for copy in copies
             ]
         return copies
 
@@ -101,7 +103,7 @@ class Exchange:
     def _send_reports(self) -> bool:
         """Send one batch, and say whether more may be waiting."""
         with self._store.transaction():
-            copies = self._statuses.take_unreported(_REPORTS_AT_ONCE)
+            copies = self._statuses.unreported.take(_REPORTS_AT_ONCE)
             alike: dict[tuple[Any, ...], list[str]] = defaultdict(list)
             for _, message_id, *standing in copies:
                 alike[tuple(standing)].append(message_id)
@@ -124,7 +126,8 @@ class Exchange:
 
     def _receive_reports(self, incoming: Incoming) -> None:
         for report in Reports.unpack(incoming.payload).reports:
-            copies = sent_to(incoming.sender, report.agent_id, report.message_ids)
+            event_ids = self._mailboxes.ids.events_of_all(report.message_ids)
+            copies = sent_to(incoming.sender, report.agent_id, event_ids)
             if report.status == "failed":  # a notice never quotes a peer, so the words are ours
                 reason = "its device keeps that team local"
                 self._returns.give_up(self._mailboxes.find(copies), "failed", reason)
@@ -136,10 +139,12 @@ class Exchange:
                     copies.only(report.status), report.wake_status, report.reason
                 )
 
-    def _progress(self, deliveries: list[str], state: Progress, reason: str | None) -> None:
+    def _progress(self, deliveries: dict[str, str], state: Progress, reason: str | None) -> None:
+        ids = deliveries.values()  # letters that were queued before the outbox had tags have none
+        which = under_way(deliveries, self._mailboxes.ids.events_of_all(ids) if all(ids) else None)
         if state == "carried" or state == "delivered":
-            self._statuses.move(under_way(deliveries), state)
-        elif copies := self._mailboxes.find(under_way(deliveries)):
+            self._statuses.move(which, state)
+        elif copies := self._mailboxes.find(which):
             # The recipient's device may have written `reason`, and a notice never quotes a peer.
             if state == "expired":
                 ours = "it was not confirmed in time"

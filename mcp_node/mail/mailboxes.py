@@ -1,15 +1,18 @@
 """Storing messages and finding them. No query slows down as the history grows."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from sqlite3 import Cursor
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from mcp_node.agents.model import agent_id as id_of
 from mcp_node.mail.deadlines import Deadlines
+from mcp_node.mail.ids import Ids
 from mcp_node.mail.letters import Letter, Status, WakeStatus
 from mcp_node.mail.schema import SCHEMA
-from mcp_node.mail.statuses import Which, held_by
+from mcp_node.mail.statuses import Which, held_by, of_messages
 from mesh.device import DeviceId
 from mesh.store import Database, Row
 
@@ -26,14 +29,12 @@ _SHOWN = """
 """
 # What decides whether a message wakes its recipient.
 _FROM_WHOM = "event_id, from_agent_id, from_device, from_name, urgent"
-_UNREAD = """
-    copies INDEXED BY copies_unread CROSS JOIN messages USING (event_id)
-    WHERE agent_id = ? AND here AND status = 'delivered' AND expires_at > ?
-"""
-_READ = """
-    copies INDEXED BY copies_read CROSS JOIN messages USING (event_id)
-    WHERE agent_id = ? AND here AND read_at IS NOT NULL
-"""
+# The schema's index of an agent's mail has this expression.
+_HELD = "agent_id = ? AND here AND iif(status = 'delivered', 2, read_at IS NOT NULL)"
+_WITH_MESSAGES = "copies INDEXED BY copies_held CROSS JOIN messages USING (event_id)"
+_UNREAD = f"{_WITH_MESSAGES} WHERE {_HELD} = 2 AND expires_at > ?"
+_READ = f"{_WITH_MESSAGES} WHERE {_HELD} = 1"
+_INBOX = f"SELECT {_SHOWN} FROM {_UNREAD} ORDER BY event_id LIMIT ?"
 _CHANGE_OWNER = [
     """
     UPDATE copies SET device = :new, agent_id = id_of(:new, messages.to_team, name)
@@ -48,7 +49,7 @@ _CHANGE_OWNER = [
 ]
 
 
-class NewCopy(NamedTuple):
+class NewCopy(Struct, frozen=True):
     agent_id: str
     name: str
     device: str
@@ -64,6 +65,7 @@ class Mailboxes:
     def __init__(self, store: Database) -> None:
         self._store = store
         self._deadlines = Deadlines(store)
+        self.ids = Ids(store)
         store.migrate("mail", SCHEMA)
 
     def belong_to(self, device: DeviceId) -> None:
@@ -102,10 +104,11 @@ class Mailboxes:
             ),
         ).lastrowid  # fmt: skip
         assert event_id is not None
+        self.ids.note(letter.id, event_id)
         for copy in copies:
             self._store.execute(
-                "INSERT INTO copies VALUES (?,?,?,?,?,?,?,?,?,?,NULL,?,NULL,NULL,NULL)",
-                (event_id, *copy, now if copy.here else None),
+                "INSERT INTO copies VALUES (?,?,?,?,?,?,?,?,?,?,NULL,?,NULL,NULL,NULL,0)",
+                (event_id, *astuple(copy), now if copy.here else None),
             )
             if copy.expires_at is not None:
                 self._deadlines.note(event_id, copy.expires_at)
@@ -127,16 +130,15 @@ class Mailboxes:
 
     def count_unread(self, agent_id: str, limit: int) -> int:
         return self._number(
-            "SELECT count(*) FROM (SELECT 1 FROM copies INDEXED BY copies_unread "
-            "WHERE agent_id = ? AND here AND status = 'delivered' LIMIT ?)",
+            "SELECT count(*) FROM "
+            f"(SELECT 1 FROM copies INDEXED BY copies_held WHERE {_HELD} = 2 LIMIT ?)",
             (agent_id, limit),
         )
 
     def inbox(self, agent_id: str, since: int | None, limit: int) -> Cursor:
         """Unread mail, or all mail after an event. Oldest first, fetched as it is read."""
         if since is None:
-            sql = f"SELECT {_SHOWN} FROM {_UNREAD} ORDER BY event_id LIMIT ?"
-            return self._store.execute(sql, (agent_id, time.time(), limit))
+            return self._store.execute(_INBOX, (agent_id, time.time(), limit))
         return self._store.execute(
             f"SELECT {_SHOWN} FROM {_UNREAD} AND event_id > ? UNION ALL "
             f"SELECT {_SHOWN} FROM {_READ} AND event_id > ? ORDER BY event_id LIMIT ?",
@@ -158,19 +160,17 @@ class Mailboxes:
 
     def copies_of(self, message_id: str) -> list[Row]:
         """Two devices can choose one id, so callers must match the sender or the recipient."""
-        return self._store.all(
-            f"SELECT {_COPY} FROM messages CROSS JOIN copies USING (event_id) WHERE id = ?",
-            (message_id,),
-        )
+        return self.find(of_messages(self.ids.events_of(message_id)))
 
     def has(self, message_id: str, device: str) -> bool:
-        sql = "SELECT 1 FROM messages WHERE id = ? AND from_device = ?"
-        return self._store.one(sql, (message_id, device)) is not None
+        sql = "SELECT 1 FROM messages WHERE event_id = ? AND from_device = ?"
+        event_ids = self.ids.events_of(message_id)
+        return bool(event_ids) and any(self._store.one(sql, (each, device)) for each in event_ids)
 
     def find(self, which: Which) -> list[Row]:
         return self._copies(which.condition, *which.values)
 
-    def unread_among(self, agent_id: str, event_ids: Iterable[int]) -> list[Row]:
+    def unread_among(self, agent_id: str, event_ids: Sequence[int]) -> list[Row]:
         """Oldest first."""
         which = held_by(agent_id, event_ids)
         return self._store.all(
@@ -216,7 +216,8 @@ class Mailboxes:
         if kept <= 0:
             return 0
         with self._store.transaction():
-            for table in ("unreported", "copies", "messages"):
+            self.ids.drop_before(rows[kept][0])
+            for table in ("copies", "messages"):
                 self._store.execute(f"DELETE FROM {table} WHERE event_id < ?", (rows[kept][0],))
         return kept
 

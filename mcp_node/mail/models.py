@@ -2,13 +2,13 @@
 
 from typing import Annotated, NotRequired
 
-from pydantic import Field, SkipValidation
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from mcp_node.limits import MAIL_LIFETIME_S
 from mcp_node.mail.letters import Body, Kind, Lifetime, Status, Subject, WakeStatus
 from mcp_node.operations import Args, Result
-from mcp_node.validation import ONLY_IF_GIVEN, Label, TeamName, Time
+from mcp_node.validation import ONLY_IF_GIVEN, UNCHECKED, Label, TeamName, Time
 
 Address = Annotated[str, Field(min_length=1, max_length=200)]
 EventId = Annotated[int, Field(ge=0, lt=2**62)]
@@ -94,7 +94,7 @@ class Message(TypedDict):
 
 
 class Inbox(Result):
-    messages: SkipValidation[list[Message]]
+    messages: Annotated[list[Message], UNCHECKED]
     has_more: bool
     last_event_id: int
 

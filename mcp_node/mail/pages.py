@@ -1,9 +1,8 @@
 """Stored messages as their recipient gets them, as many as fit in a result."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
-from pydantic_core import to_json
+from msgspec import Struct, json
 
 from mcp_node.mail.models import Message
 from mcp_node.mail.post import Post
@@ -16,9 +15,8 @@ _ROOM_FOR_HEADERS = 4_000
 _FIXED_BYTES = 440
 
 
-@dataclass
-class Page:
-    messages: list[Message] = field(default_factory=list)
+class Page(Struct):
+    messages: list[Message] = []
     has_more: bool = False
     from_afar: bool = False
     """Some were sent on another device."""
@@ -42,7 +40,7 @@ def page_of(post: Post, rows: Iterable[Row], room: int, limit: int = 1, offset: 
         body = fitting(whole[offset:], room - _ROOM_FOR_HEADERS)
         files = post.files_of(device, message_id) if kind == "files" else None
         left -= _FIXED_BYTES + len(
-            to_json((address, name, device_name, team, role, subject, body, files))
+            json.encode((address, name, device_name, team, role, subject, body, files))
         )
         if left < 0 and page.messages:
             page.has_more = True

@@ -151,7 +151,9 @@ class Post:
     ) -> None:
         """Record how the wake for these messages went, and tell their senders."""
         with self._store.transaction():
-            self.statuses.set_wake(held_by(agent.id, event_ids), status, reason and reason[:500])
+            self.statuses.set_wake(
+                held_by(agent.id, list(event_ids)), status, reason and reason[:500]
+            )
 
     def is_waiting(self, agent: Agent) -> bool:
         """Whether it is parked in `get_inbox` now, and so needs no wake."""
@@ -226,6 +228,7 @@ class Post:
             pack(replace(letter, to_names=names)),
             ttl_s=letter.lifetime_s,
             lane=agent_id(self.device_id, letter.from_team, letter.from_name),
+            tag=letter.id,
         )
 
     def dispatch_stored(self, copies: Iterable[Row], *, withdrawn: bool = False) -> None:

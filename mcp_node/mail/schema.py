@@ -70,4 +70,28 @@ SCHEMA = [
         FROM copies WHERE expires_at NOT NULL GROUP BY first;
     DROP INDEX copies_open;
     """,
+    """
+    -- A commit writes a page for each table and index that it touches, so these are few.
+    DROP INDEX copies_under_way;
+
+    DROP INDEX copies_read;
+    DROP INDEX copies_unread;
+    CREATE INDEX copies_held ON copies (
+        agent_id, iif(status = 'delivered', 2, read_at IS NOT NULL), event_id
+    ) WHERE here;
+
+    -- `mcp_node.mail.ids` explains this.
+    CREATE TABLE message_ids (id TEXT, event_id INTEGER, PRIMARY KEY (id, event_id)) WITHOUT ROWID;
+    INSERT INTO message_ids SELECT id, event_id FROM messages INDEXED BY messages_by_id
+        WHERE +event_id <= (SELECT max(event_id) FROM messages) / 64 * 64 ORDER BY id;
+    DROP INDEX messages_by_id;
+
+    -- `mcp_node.mail.unreported` explains this.
+    ALTER TABLE copies ADD COLUMN flagged INTEGER NOT NULL DEFAULT 0;
+    UPDATE copies SET flagged = 1 WHERE (event_id, agent_id) IN unreported;
+    CREATE TABLE marks (first INTEGER PRIMARY KEY);
+    INSERT INTO marks SELECT DISTINCT event_id - event_id % 64 FROM unreported;
+    DROP TABLE unreported;
+    ALTER TABLE marks RENAME TO unreported;
+    """,
 ]

@@ -1,55 +1,67 @@
 """Changing where copies stand, many in one statement, and noting which senders must be told."""
 
 import time
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import cache
 
-from pydantic_core import to_json
+from msgspec import Struct, json
 
 from mcp_node.mail.letters import MAY_FOLLOW, OPEN, Status, WakeStatus
+from mcp_node.mail.unreported import Unreported
 from mesh.signals import Signal
 from mesh.store import Database, Row
 
 _ONE = "agent_id = ? AND event_id = ?"
+_LISTED = "IN (SELECT value FROM json_each(?))"
+_FLAG = "flagged = (SELECT from_device != ? FROM messages WHERE event_id = copies.event_id)"
 
 
-class Which(NamedTuple):
+class Which(Struct, frozen=True):
     """Some copies, as a condition on their table."""
 
     condition: str
     values: tuple[object, ...]
-    reported: bool = False
-    """They may be this device's own, with senders elsewhere who must hear of a change."""
+    reported: Sequence[int] = ()
+    """Their event ids, if they are here and may have senders elsewhere who must hear of changes."""
 
     def only(self, status: Status) -> "Which":
         return Which(f"{self.condition} AND +status = ?", (*self.values, status), self.reported)
 
 
-def held_by(agent_id: str, event_ids: Iterable[int], *, reported: bool = True) -> Which:
-    if len(listed := list(event_ids)) == 1:  # the usual case, for which SQLite builds no table
-        return Which(_ONE, (agent_id, listed[0]), reported)
-    condition = "agent_id = ? AND event_id IN (SELECT value FROM json_each(?))"
-    return Which(condition, (agent_id, to_json(listed).decode()), reported)
+def of_messages(event_ids: Iterable[int]) -> Which:
+    return Which(f"event_id {_LISTED}", (_listed(event_ids),))
+
+
+def held_by(agent_id: str, event_ids: Sequence[int], *, reported: bool = True) -> Which:
+    marked = event_ids if reported else ()
+    if len(event_ids) == 1:  # the usual case, for which SQLite builds no table
+        return Which(_ONE, (agent_id, event_ids[0]), marked)
+    return Which(f"agent_id = ? AND event_id {_LISTED}", (agent_id, _listed(event_ids)), marked)
 
 
 def exactly(copy: Row) -> Which:
-    return Which(_ONE, (copy["agent_id"], copy["event_id"]), copy["here"])
+    return held_by(copy["agent_id"], [copy["event_id"]], reported=copy["here"])
 
 
-def under_way(deliveries: list[str]) -> Which:
-    return Which("delivery IN (SELECT value FROM json_each(?))", (to_json(deliveries).decode(),))
+def under_way(deliveries: Iterable[str], event_ids: Iterable[int] | None) -> Which:
+    """Without the event ids of their messages, every copy is read."""
+    if event_ids is None:
+        return Which(f"delivery {_LISTED}", (_listed(deliveries),))
+    values = (_listed(deliveries), _listed(event_ids))
+    return Which(f"delivery {_LISTED} AND event_id {_LISTED}", values)
 
 
-def sent_to(device: str, agent_id: str, message_ids: list[str]) -> Which:
+def sent_to(device: str, agent_id: str, event_ids: Iterable[int]) -> Which:
     """Our records of copies on another device, which only that device may speak of."""
-    return Which(
-        "device = ? AND NOT here AND agent_id = ? AND event_id IN "
-        "(SELECT event_id FROM json_each(?) CROSS JOIN messages ON messages.id = value)",
-        (device, agent_id, to_json(message_ids).decode()),
-    )
+    condition = f"device = ? AND NOT here AND agent_id = ? AND event_id {_LISTED}"
+    return Which(condition, (device, agent_id, _listed(event_ids)))
 
 
-def _assignments(status: Status) -> str:
+def _listed(values: Iterable[object]) -> str:
+    return json.encode(list(values)).decode()
+
+
+def _move_to(status: Status) -> tuple[str, str]:
     stamp = f"{status}_at" if status in ("carried", "delivered", "read") else "settled_at"
     changes = [
         f"status = '{status}', {stamp} = ?",
@@ -61,66 +73,51 @@ def _assignments(status: Status) -> str:
     if status not in OPEN:
         changes.append("expires_at = NULL")
         changes.append("wake_status = iif(wake_status = 'pending', 'skipped', wake_status)")
-    return ", ".join(changes)
+    # A `+` keeps SQLite from preferring an index on that column to the condition's own.
+    return ", ".join(changes), f"+status IN ({', '.join(map(repr, MAY_FOLLOW[status]))})"
 
 
-# A `+` keeps SQLite from preferring an index on that column to the condition's own.
-_MOVES = {
-    status: f"UPDATE copies SET {_assignments(status)} "
-    f"WHERE +status IN ({', '.join(map(repr, earlier))}) AND "
-    for status, earlier in MAY_FOLLOW.items()
-}
+# Each change is its assignments, and the condition under which it is one.
+_MOVES = {status: _move_to(status) for status in MAY_FOLLOW}
+_SET_WAKE = (
+    "wake_status = ?1, reason = ?2, woken_at = coalesce(woken_at, ?3)",
+    "(wake_status, reason) IS NOT (?1, ?2)",
+)
+_NOTHING = ("status = status", "true")
+
+
+@cache
+def _update(change: tuple[str, str], condition: str, flags: bool) -> str:
+    assignments = f"{change[0]}, {_FLAG}" if flags else change[0]
+    return f"UPDATE copies SET {assignments} WHERE {change[1]} AND {condition}"
 
 
 class Statuses:
     def __init__(self, store: Database, device: str) -> None:
         self._store = store
         self._device = device
+        self.unreported = Unreported(store)
         self.changed: Signal[[]] = Signal()
         self.report_due: Signal[[]] = Signal()
 
     def move(self, which: Which, status: Status, reason: str | None = None) -> bool:
         """Give the status to those copies whose own it may follow. Says whether there were any."""
-        values = (time.time(), reason, *which.values)
-        return self._change(_MOVES[status] + which.condition, values, which)
+        return self._change(which, _MOVES[status], time.time(), reason)
 
     def set_wake(self, which: Which, status: WakeStatus, reason: str | None) -> None:
-        woken_at = time.time() if status == "woken" else None
-        self._change(
-            "UPDATE copies SET wake_status = ?1, reason = ?2, woken_at = coalesce(woken_at, ?3) "
-            f"WHERE (wake_status, reason) IS NOT (?1, ?2) AND {which.condition}",
-            (status, reason, woken_at, *which.values),
-            which,
-        )
+        self._change(which, _SET_WAKE, status, reason, time.time() if status == "woken" else None)
 
     def tell_senders(self, which: Which) -> None:
-        noted = self._store.execute(
-            "INSERT OR IGNORE INTO unreported SELECT event_id, agent_id "
-            "FROM copies CROSS JOIN messages USING (event_id) "
-            f"WHERE from_device != ? AND {which.condition}",
-            (self._device, *which.values),
-        )
-        if noted.rowcount:
-            self.report_due.emit()
+        self._change(which, _NOTHING)
 
-    def take_unreported(self, limit: int) -> list[Row]:
-        copies = self._store.all(
-            """
-            SELECT event_id, id, from_device, agent_id, status, wake_status, reason
-            FROM unreported CROSS JOIN copies USING (event_id, agent_id)
-            CROSS JOIN messages USING (event_id) ORDER BY unreported.event_id, agent_id LIMIT ?
-            """,
-            (limit,),
-        )
-        if copies:
-            last = (copies[-1]["event_id"], copies[-1]["agent_id"])
-            self._store.execute("DELETE FROM unreported WHERE (event_id, agent_id) <= (?, ?)", last)
-        return copies
-
-    def _change(self, sql: str, values: tuple[object, ...], which: Which) -> bool:
-        if not self._store.execute(sql, values).rowcount:
+    def _change(self, which: Which, change: tuple[str, str], *values: object) -> bool:
+        if flags := bool(which.reported):
+            values += (self._device,)
+        sql = _update(change, which.condition, flags)
+        if not self._store.execute(sql, values + which.values).rowcount:
             return False
-        if which.reported:
-            self.tell_senders(which)
+        if flags:
+            self.unreported.note(which.reported)
+            self.report_due.emit()
         self.changed.emit()
         return True

@@ -9,7 +9,6 @@ import asyncio
 import base64
 import secrets
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -23,14 +22,15 @@ from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
+from msgspec import Raw, Struct
 from pydantic_core import from_json, to_json
 
 from mcp_node import __version__
 from mcp_node.agents.caller import Caller, Client
 from mcp_node.limits import MAX_RESULT_CHARACTERS
-from mcp_node.operations import Json, Operation, Operations, find, with_field
+from mcp_node.operations import Json, Operation, Operations, find
 from mcp_node.retries import Attempt
-from mcp_node.serve.messages import Incoming, Reply, error_reply, is_sessionless, result_reply
+from mcp_node.serve.messages import Incoming, Reply, Request, error_reply, result_reply
 from mcp_node.serve.tools import as_tool
 from mesh.errors import MeshError
 
@@ -129,7 +129,7 @@ class Session:
         headers: Mapping[str, str] | None = None,
     ) -> Reply | None:
         """The reply to a message, or None if it gets none. No two may share a task."""
-        if type(message) is not types.JSONRPCRequest:
+        if type(message) is not Request:
             if isinstance(message, types.JSONRPCNotification):
                 self._notice(message)
             return message if isinstance(message, Reply) else None
@@ -157,13 +157,11 @@ class Session:
 
     def runs_in(self, task: asyncio.Task[Any], message: Incoming) -> None:
         """Say which task to cancel, for a message whose handling began with none."""
-        if isinstance(message, types.JSONRPCRequest) and message.id in self._calls:
+        if isinstance(message, Request) and message.id in self._calls:
             self._calls[message.id] = task
 
-    def _runner(
-        self, request: types.JSONRPCRequest, headers: Mapping[str, str] | None
-    ) -> ServerRunner[Client]:
-        if headers is None and not is_sessionless(request):
+    def _runner(self, request: Request, headers: Mapping[str, str] | None) -> ServerRunner[Client]:
+        if headers is None and not request.is_sessionless:
             return self._handshaken
         body = {"method": request.method, "params": request.params}
         route = classify_inbound_request(body, headers=headers)
@@ -191,8 +189,7 @@ class Session:
             self.client.program = str(info.get("name", ""))[:100]
 
 
-@dataclass
-class _Exchange:
+class _Exchange(Struct):
     """As much of the SDK's `DispatchContext` as a server that never calls back needs."""
 
     request_id: types.RequestId
@@ -202,8 +199,7 @@ class _Exchange:
     progress_token = None
 
 
-@dataclass(slots=True)
-class _Call:
+class _Call(Struct):
     """What passes between a session and its toolbox, around the SDK.
 
     The SDK shapes a blank result, and the content is put in afterwards. It has been through its
@@ -223,11 +219,11 @@ class _Call:
                 "characters. Ask for less at a time.",
             )
 
-    def filled(self, shaped: Json) -> bytes:
+    def filled(self, shaped: Json) -> Json:
         if not self.result:
-            return to_json(shaped)
-        whole = shaped | {"content": [{"type": "text", "text": self.text}]}
-        return with_field(to_json(whole), b"structuredContent", self.result)
+            return shaped
+        content = [{"type": "text", "text": self.text}]
+        return {**shaped, "content": content, "structuredContent": Raw(self.result)}
 
 
 def _read_ticket(ticket: str) -> tuple[str, str, str]:

@@ -19,7 +19,7 @@ from mcp_node.agents.caller import Client
 from mcp_node.core import Core
 from mcp_node.serve.http import json_response
 from mcp_node.serve.mcp import Session
-from mcp_node.serve.messages import Reply, error_reply, is_sessionless, parse
+from mcp_node.serve.messages import Reply, Request, error_reply, parse
 from mcp_node.serve.toolboxes import Toolboxes
 from mesh.names import checked_name, fold
 
@@ -54,9 +54,9 @@ class StreamableHttp:
         if isinstance(message, Reply):
             return json_response(message.encoded, 400)
         version = request.headers.get("MCP-Protocol-Version")
-        asks = isinstance(message, types.JSONRPCRequest)
+        asks = isinstance(message, Request)
         modern = (version is not None and version not in HANDSHAKE_PROTOCOL_VERSIONS) or (
-            isinstance(message, types.JSONRPCRequest) and is_sessionless(message)
+            isinstance(message, Request) and message.is_sessionless
         )
         initializing = asks and getattr(message, "method", None) == "initialize" and not modern
 

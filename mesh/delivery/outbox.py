@@ -23,8 +23,8 @@ from mesh.gossip.replica import Replica
 from mesh.roster import DeviceId
 
 Progress = Literal["carried", "delivered", "expired", "failed"]
-ProgressHandler = Callable[[list[str], Progress, str | None], object]
-"""Given the ids of some messages, what became of them, and perhaps why."""
+ProgressHandler = Callable[[dict[str, str], Progress, str | None], object]
+"""Given some messages as their tags by their ids, what became of them, and perhaps why."""
 
 _SCHEMA = [
     """
@@ -44,7 +44,11 @@ _SCHEMA = [
         id TEXT PRIMARY KEY, recipient TEXT NOT NULL, topic TEXT NOT NULL, keep INTEGER NOT NULL
     ) WITHOUT ROWID;
     CREATE INDEX lapsed_by_keep ON lapsed (keep);
+    """,
     """
+    ALTER TABLE outbox ADD COLUMN tag TEXT NOT NULL DEFAULT '';
+    ALTER TABLE lapsed ADD COLUMN tag TEXT NOT NULL DEFAULT '';
+    """,
 ]
 _SEQUENCE_DIGITS = 14
 # Looking for expired messages reads every queue, so it is not done for each in turn.
@@ -71,7 +75,7 @@ class Outbox:
         self._reaper = local.alarm(self._expire)
         self.handlers: dict[str, ProgressHandler] = {}
         for recipient, *fields in self._storage.all(
-            "SELECT recipient, id, row, topic, lane, length(payload), expires, gossiped_for,"
+            "SELECT recipient, id, row, topic, lane, tag, length(payload), expires, gossiped_for,"
             " carried FROM outbox ORDER BY row"
         ):
             pending = Pending(*fields)
@@ -83,7 +87,14 @@ class Outbox:
         self._reaper.ring()
 
     def send(
-        self, to: DeviceId, topic: str, payload: bytes, *, ttl_s: float, lane: str = ""
+        self,
+        to: DeviceId,
+        topic: str,
+        payload: bytes,
+        *,
+        ttl_s: float,
+        lane: str = "",
+        tag: str = "",
     ) -> str:
         check_size(payload, topic, lane)
         queue = self._queue_for(to)
@@ -94,11 +105,11 @@ class Outbox:
         # By the clock itself: after days switched off, the calendar lags until a peer is met.
         expires = now + micros(ttl_s)
         row = self._storage.execute(
-            "INSERT INTO outbox (recipient, id, topic, lane, expires, payload)"
-            " VALUES (?, ?, ?, ?, ?, ?)",
-            (to, identifier, topic, lane, expires, payload),
+            "INSERT INTO outbox (recipient, id, topic, lane, tag, expires, payload)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (to, identifier, topic, lane, tag, expires, payload),
         ).lastrowid
-        pending = Pending(identifier, row, topic, lane, len(payload), expires)
+        pending = Pending(identifier, row, topic, lane, tag, len(payload), expires)
         queue.add(pending)
         self._storage.on_rollback(lambda: queue.remove(pending))
         self._courier.dispatch(queue, pending, payload)
@@ -132,7 +143,7 @@ class Outbox:
             if pending and pending.gossiped_for and not pending.carried:
                 self._storage.execute("UPDATE outbox SET carried = 1 WHERE row = ?", (pending.row,))
                 pending.carried = True
-                self._report(pending.topic, [pending.id], "carried")
+                self._report(pending.topic, {pending.id: pending.tag}, "carried")
 
     def take_receipt(self, signed: Verified) -> None:
         """Takes a receipt that came directly, and passes it on if carriers hold its mail."""
@@ -154,9 +165,9 @@ class Outbox:
                 gossiped |= pending.gossiped_for is not None
                 alike[pending.topic, refusal].append(pending)
             else:
-                sql = "DELETE FROM lapsed WHERE id = ? AND recipient = ? RETURNING topic"
-                for (topic,) in self._storage.all(sql, (identifier, signed.author)):
-                    self._report(topic, [identifier], _outcome(refusal), refusal)
+                sql = "DELETE FROM lapsed WHERE id = ? AND recipient = ? RETURNING topic, tag"
+                for topic, tag in self._storage.all(sql, (identifier, signed.author)):
+                    self._report(topic, {identifier: tag}, _outcome(refusal), refusal)
         for (_, refusal), messages in alike.items():
             self._settle(queue, messages, _outcome(refusal), refusal)
         # Ids must go on growing after a restart, even if the clock was set back.
@@ -174,13 +185,14 @@ class Outbox:
         for pending in messages:
             queue.remove(pending)
             self._storage.on_rollback(partial(queue.restore, pending))
-        self._report(messages[0].topic, [pending.id for pending in messages], state, reason)
+        tags = {pending.id: pending.tag for pending in messages}
+        self._report(messages[0].topic, tags, state, reason)
 
     def _report(
-        self, topic: str, ids: list[str], state: Progress, reason: str | None = None
+        self, topic: str, tags: dict[str, str], state: Progress, reason: str | None = None
     ) -> None:
         if handler := self.handlers.get(topic):
-            self._local.shielded(handler, ids, state, reason)
+            self._local.shielded(handler, tags, state, reason)
 
     # Giving up
 
@@ -204,8 +216,8 @@ class Outbox:
     def _give_up(self, queue: Queue, pending: Pending, state: Progress, reason: str) -> None:
         keep = pending.expires + micros(limits.MAX_TTL_S)
         self._storage.execute(
-            "REPLACE INTO lapsed VALUES (?, ?, ?, ?)",
-            (pending.id, queue.recipient, pending.topic, keep),
+            "REPLACE INTO lapsed VALUES (?, ?, ?, ?, ?)",
+            (pending.id, queue.recipient, pending.topic, keep, pending.tag),
         )
         # Carriers allow for skew, so by themselves they would offer it for another day.
         slot = f"{queue.recipient}/{pending.id}"

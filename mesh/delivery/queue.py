@@ -8,26 +8,30 @@ A message is in one of three places:
 """
 
 from collections import OrderedDict
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from mesh import limits
 from mesh.roster import DeviceId
 
 
-@dataclass(slots=True, eq=False)
-class Pending:
+class Pending(Struct, eq=False):
     id: str
     row: int
     topic: str
     lane: str
+    tag: str
     size: int
     expires: int
     gossiped_for: bytes | None = None  # the sealing key of the copy that was given to carriers
     carried: bool = False  # a carrier has confirmed that it holds one
     sent_at: float = 0
     payload: bytes | None = None  # only until the first try, which follows its commit
-    before: "Pending | None" = field(default=None, repr=False)
-    after: "Pending | None" = field(default=None, repr=False)
+    before: "Pending | None" = None
+    after: "Pending | None" = None
+
+    def __repr__(self) -> str:
+        return f"<Pending {self.id}>"  # without its neighbours, and all of theirs
 
 
 class Queue:

@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from mesh.store.database import Database
 
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
-class _Write:
+class _Write(Struct):
     work: Callable[[], Any]
     writer: object
     result: Any = None
@@ -31,9 +31,11 @@ class Batches:
         A lone writer runs at once. A writer that is cancelled in the queue still runs.
         """
         if not self._busy:
-            self._stay_busy()
-            with self._database.transaction():
-                return work()
+            try:
+                with self._database.transaction():
+                    return work()
+            finally:
+                self._stay_busy()
         self._queued.append(write := _Write(work, writer))
         await asyncio.sleep(0)  # `_end_turn` is ahead of this in the loop's queue
         if write.error:
