@@ -107,8 +107,10 @@ WINDOW_BYTES = 4 * MIB
 BUNDLE_MESSAGES = 64
 BUNDLE_BYTES = 64 * KIB
 """Messages that wait together for a neighbour share a signature, up to this many and this size."""
-BURST_S = 0.004
-"""After a bundle, messages for that device are gathered this long. A lone one delays nothing."""
+GATHER_S = 0.001
+MAX_GATHER_S = 0.008
+"""After a bundle, the next is gathered this long for each message in it, up to the second figure.
+A lone message delays nothing."""
 CARRY_BATCH = 256
 RECEIPT_DELAY_S = 0.02
 """Messages within this time share one disk sync and one signed receipt."""

@@ -138,15 +138,15 @@ class Mailboxes:
     def inbox(self, agent_id: str, since: int | None, limit: int) -> Cursor:
         """Unread mail, or all mail after an event. Oldest first, fetched as it is read."""
         if since is None:
-            return self._store.execute(_INBOX, (agent_id, time.time(), limit))
-        return self._store.execute(
+            return self._store.rows(_INBOX, (agent_id, time.time(), limit))
+        return self._store.rows(
             f"SELECT {_SHOWN} FROM {_UNREAD} AND event_id > ? UNION ALL "
             f"SELECT {_SHOWN} FROM {_READ} AND event_id > ? ORDER BY event_id LIMIT ?",
             (agent_id, time.time(), since, agent_id, since, limit),
         )
 
     def shown(self, event_id: int) -> Cursor:
-        return self._store.execute(f"SELECT {_SHOWN} FROM messages WHERE event_id = ?", (event_id,))
+        return self._store.rows(f"SELECT {_SHOWN} FROM messages WHERE event_id = ?", (event_id,))
 
     def last_read(self, agent_id: str) -> int:
         """The highest event id among the mail that it has read."""
@@ -192,7 +192,7 @@ class Mailboxes:
 
     def newest(self, before_event_id: int = 2**62) -> Iterator[Row]:
         """Every copy, newest first, fetched as far as it is read."""
-        return self._store.execute(
+        return self._store.rows(
             f"SELECT {_COPY} FROM copies CROSS JOIN messages USING (event_id) "
             "WHERE event_id < ? ORDER BY event_id DESC",
             (before_event_id,),

@@ -93,16 +93,18 @@ class Post:
         for recipient in recipients:
             names[recipient.device].append(recipient.name)
         copies: list[NewCopy] = []
+        status: Status = "delivered"
         for device, there in names.items():
             if device == self.device_id:
                 copies += self.copies(letter, device, there, letter.lifetime_s)
             else:
+                status = "queued"
                 self._check_may_leave(letter.from_team)
                 delivery = None if hold else self.dispatch(letter, device, there)
                 lifetime_s = letter.lifetime_s + _REPORT_GRACE_S
                 copies += self.copies(letter, device, there, lifetime_s, delivery)
         event_id = self.file(letter, self.device_id, sender.id, copies)
-        return Posted(letter.id, event_id, "delivered" if all(c.here for c in copies) else "queued")
+        return Posted(letter.id, event_id, status)
 
     def release(self, message_id: str) -> None:
         """Let go of a message that was sent with `hold`."""

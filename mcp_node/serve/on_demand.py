@@ -32,7 +32,8 @@ class McpOnDemand:
         await (await self._loaded()).serve_relay(hello, reader, writer)
 
     async def _serve_http(self, request: web.Request) -> web.StreamResponse:
-        return await (await self._loaded()).http.serve(request)
+        doors = self._doors or await self._loaded()
+        return await doors.http.handlers[request.method](request)
 
     async def _loaded(self) -> "McpDoors":
         if self._doors is None:

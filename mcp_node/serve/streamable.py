@@ -6,8 +6,6 @@ client is online while a request or stream of its own is open, and for a while a
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import mcp_types as types
@@ -17,7 +15,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from mcp_node.agents.caller import Client
 from mcp_node.core import Core
-from mcp_node.serve.http import json_response
+from mcp_node.serve.http import Handler, json_response
 from mcp_node.serve.mcp import Session
 from mcp_node.serve.messages import Reply, Request, error_reply, parse
 from mcp_node.serve.toolboxes import Toolboxes
@@ -34,6 +32,13 @@ class _Visitor:
     open_requests: int = 0
     last_request_at: float = field(default_factory=time.monotonic)
 
+    def __enter__(self) -> None:
+        self.open_requests += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.open_requests -= 1
+        self.last_request_at = time.monotonic()
+
 
 class StreamableHttp:
     def __init__(self, node: Core, toolboxes: Toolboxes) -> None:
@@ -41,11 +46,12 @@ class StreamableHttp:
         self._toolboxes = toolboxes
         self._visitors: dict[str, _Visitor] = {}
         self._ended: dict[str, None] = {}
-        self._methods = {"POST": self._post, "GET": self._listen, "DELETE": self._end}
+        self.handlers: dict[str, Handler] = {
+            "POST": self._post,
+            "GET": self._listen,
+            "DELETE": self._end,
+        }
         node.every(30, self._forget_the_silent)
-
-    async def serve(self, request: web.Request) -> web.StreamResponse:
-        return await self._methods[request.method](request)
 
     async def _post(self, request: web.Request) -> web.Response:
         if request.content_type != "application/json":
@@ -54,20 +60,17 @@ class StreamableHttp:
         if isinstance(message, Reply):
             return json_response(message.encoded, 400)
         version = request.headers.get("MCP-Protocol-Version")
-        asks = isinstance(message, Request)
-        modern = (version is not None and version not in HANDSHAKE_PROTOCOL_VERSIONS) or (
-            isinstance(message, Request) and message.is_sessionless
-        )
-        initializing = asks and getattr(message, "method", None) == "initialize" and not modern
+        modern = version is not None and version not in HANDSHAKE_PROTOCOL_VERSIONS
+        initializing = False
+        if isinstance(message, Request) and not modern:
+            modern, initializing = message.is_sessionless, message.method == "initialize"
 
         ticket = None if modern or initializing else request.headers.get(_SESSION)
         visitor = self._visitor(request, ticket)
         if visitor is None:
             return _refusal(404, "That session has ended. Send initialize again.")
-        with _visiting(visitor):
-            reply = await visitor.session.handle(
-                message, headers=request.headers if modern else None
-            )
+        with visitor:
+            reply = await visitor.session.handle(message, None, request.headers if modern else None)
         if reply is None:
             return web.Response(status=202)
         response = json_response(reply.encoded, _status(reply) if modern else 200)
@@ -85,7 +88,7 @@ class StreamableHttp:
         stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await stream.prepare(request)
         try:
-            with _visiting(visitor):
+            with visitor:
                 while True:
                     await stream.write(b": still here\n\n")
                     await asyncio.sleep(15)
@@ -138,16 +141,6 @@ class StreamableHttp:
             if not visitor.open_requests and visitor.last_request_at < since:
                 del self._visitors[key]
                 self._conversations.disconnected(visitor.session.client)
-
-
-@contextmanager
-def _visiting(visitor: _Visitor) -> Iterator[None]:
-    visitor.open_requests += 1
-    try:
-        yield
-    finally:
-        visitor.open_requests -= 1
-        visitor.last_request_at = time.monotonic()
 
 
 def _status(reply: Reply) -> int:

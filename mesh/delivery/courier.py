@@ -55,11 +55,13 @@ class Courier:
         self._local.storage.after_commit(partial(self._first_try, queue, pending))
 
     def _first_try(self, queue: Queue, pending: Pending) -> None:
+        if pending.id not in queue.waiting:
+            return
+        if self._local.clock.uptime() < queue.gather_until:
+            self._movers[queue.recipient].by(queue.gather_until)
+            return
         try:
-            if (wait_s := queue.gather_until - self._local.clock.uptime()) > 0:
-                self._movers[queue.recipient].within(wait_s)
-            elif pending.id in queue.waiting:
-                self._movers[queue.recipient].ring()
+            self._movers[queue.recipient].ring()
         finally:
             pending.payload = None
 
@@ -141,7 +143,8 @@ class Courier:
 
     def _send(self, queue: Queue, key: bytes, via: Neighbour) -> None:
         now = self._local.clock.uptime()
-        bundles = via.id == queue.recipient and via.version >= BUNDLES_SINCE
+        direct = via.id == queue.recipient
+        bundles = len(queue.waiting) > 1 and direct and via.version >= BUNDLES_SINCE
         while queue.waiting and queue.window_is_open:
             messages = queue.next_bundle() if bundles else [next(iter(queue.waiting.values()))]
             record = self._record(queue, messages, key)
@@ -149,7 +152,7 @@ class Courier:
                 queue.fly(pending, now)
             self._routes.send(record, at_once=not queue.waiting)
             if len(messages) > 1:
-                queue.gather_until = now + limits.BURST_S
+                queue.gather_until = now + min(len(messages) * limits.GATHER_S, limits.MAX_GATHER_S)
         self._watchers[queue.recipient].within(limits.PROMPT_RECEIPT_S)
 
     def _carry(self, queue: Queue, key: bytes) -> None:
@@ -174,9 +177,10 @@ class Courier:
         return True
 
     def _record(self, queue: Queue, messages: list[Pending], key: bytes) -> Verified:
-        keep = max(pending.expires for pending in messages)
         if len(messages) == 1:
-            return self._local.sign(Kind.MAIL, *self._seal(queue, messages[0], key), keep=keep)
+            slot, sealed = self._seal(queue, messages[0], key)
+            return self._local.sign(Kind.MAIL, slot, sealed, keep=messages[0].expires)
+        keep = max(pending.expires for pending in messages)
         slot = f"{queue.recipient}/"
         bundle = Bundle(tuple((each.id, each.expires, self._letter(each)) for each in messages))
         sealed = self._keyring.seal(Kind.BUNDLE, slot, bundle, key)

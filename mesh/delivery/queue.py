@@ -126,6 +126,7 @@ class Queue:
             self.waiting = OrderedDict(sorted(self.waiting.items()))
 
     def _lift(self, pending: Pending) -> None:
+        pending.payload = None
         self.waiting.pop(pending.id, None)
         self.parked.pop(pending.id, None)
         if self.flying.pop(pending.id, None):

@@ -120,11 +120,14 @@ class Alarm:
 
     def within(self, delay_s: float) -> None:
         """Rings after `delay_s`, unless it is already set to ring sooner."""
-        due = self._local.clock.uptime() + delay_s
+        self.by(self._local.clock.uptime() + delay_s)
+
+    def by(self, due: float) -> None:
+        """As `within`, with a moment of `uptime`."""
         if self._timer is None or due < self._due:
             self.cancel()
-            self._due = due
-            self._timer = self._local.clock.call_later(max(delay_s, 0), self.ring)
+            clock, self._due = self._local.clock, due
+            self._timer = clock.call_later(max(due - clock.uptime(), 0), self.ring)
 
     def cancel(self) -> None:
         if self._timer:

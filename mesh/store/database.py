@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from sqlite3 import Row as Row
 from types import NoneType
-from typing import Any
+from typing import Any, Protocol
 
 from mesh.errors import MeshError
 from mesh.signals import Signal
@@ -60,6 +60,15 @@ def _primary_code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+class Written(Protocol):
+    """What a statement did. It holds until the next one."""
+
+    @property
+    def rowcount(self) -> int: ...
+    @property
+    def lastrowid(self) -> int | None: ...
+
+
 class Database:
     """Synchronous access. A full or broken disk surfaces as `storage_unavailable`."""
 
@@ -67,16 +76,24 @@ class Database:
         connection.isolation_level = None
         connection.row_factory = Row
         self.connection = connection
+        self._cursor = connection.cursor()
         self.damaged: Signal[[]] = Signal()
         self._transaction = _Transaction(self)
 
-    def execute(self, sql: str, params: Params = ()) -> sqlite3.Cursor:
+    def execute(self, sql: str, params: Params = ()) -> Written:
         """Runs one statement. Outside a transaction it commits by itself."""
+        return self._run(self._cursor, sql, params)
+
+    def rows(self, sql: str, params: Params = ()) -> sqlite3.Cursor:
+        """The rows of a query, fetched as far as they are read."""
+        return self._run(self.connection.cursor(), sql, params)
+
+    def _run(self, cursor: sqlite3.Cursor, sql: str, params: Params) -> sqlite3.Cursor:
         transaction = self._transaction
         try:
             if transaction.begun < len(transaction.levels) or not self.connection.in_transaction:
                 transaction.prepare()
-            cursor = self.connection.execute(sql, params)
+            cursor.execute(sql, params)
         except sqlite3.Error as error:
             raise self.explain(error) from error
         if not transaction.levels:
@@ -93,14 +110,14 @@ class Database:
 
     def one(self, sql: str, params: Params = ()) -> Row | None:
         try:
-            row: Row | None = self.execute(sql, params).fetchone()
+            row: Row | None = self.rows(sql, params).fetchone()
         except sqlite3.Error as error:
             raise self.explain(error) from error
         return row
 
     def all(self, sql: str, params: Params = ()) -> list[Row]:
         try:
-            return self.execute(sql, params).fetchall()
+            return self._run(self._cursor, sql, params).fetchall()
         except sqlite3.Error as error:
             raise self.explain(error) from error
 
@@ -179,7 +196,7 @@ class _Transaction:
         if self.begun and not connection.in_transaction:
             raise disk_fault(OSError("an earlier write failed"))
         if self.begun < len(self.levels):
-            connection.execute("SAVEPOINT block" if self.begun else "BEGIN")
+            self._database._cursor.execute("SAVEPOINT block" if self.begun else "BEGIN")
             self._marks.append(self.begun)
             self.begun = len(self.levels)
 

@@ -51,7 +51,7 @@ def test_a_lone_message_leaves_with_its_commit_and_one_after_a_burst_soon(world)
     burst(a, b, [b"1", b"2"])
     send(a, b)
     assert len(singly) == 2
-    world.run(1.1 * limits.BURST_S)
+    world.run(2.1 * limits.GATHER_S)
     assert len(singly) == 3
 
 
