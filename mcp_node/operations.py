@@ -19,11 +19,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeVar, get_type_hints
 
+from msgspec import Struct
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 
 from mcp_node.agents.caller import Caller, Client
-from mcp_node.eager import own_task
+from mcp_node.eager import briefly, own_task
 from mcp_node.retries import Attempt, Retries
 from mcp_node.validation import explain, near_matches
 from mesh.errors import MeshError
@@ -45,7 +46,7 @@ class Args(BaseModel):
 
 
 class Result(BaseModel):
-    """An operation's output."""
+    """An operation's output. Where microseconds count, it is a `Struct` instead."""
 
     model_config = ConfigDict(defer_build=True)
 
@@ -62,9 +63,10 @@ class Operation:
     read_only: bool
     private: bool
     args: type[BaseModel]
-    result: type[BaseModel]
+    result: type[BaseModel | Struct]
     is_async: bool
     eager: bool
+    checks_first: bool
     run: Callable[..., Any]
 
 
@@ -74,6 +76,7 @@ def operation(
     read_only: bool = False,
     private: bool = False,
     eager: bool = False,
+    checks_first: bool = False,
 ) -> Callable[[Method], Method]:
     """Declare a method as an operation.
 
@@ -81,6 +84,7 @@ def operation(
     `read_only` says that it changes nothing, so it needs no transaction and takes no `request_id`.
     `private` says that it reads private files or runs something: hosts must ask before a call.
     `eager` says that an `async` method awaits `own_task` itself, and only if it has to wait.
+    `checks_first` says that a plain method refuses a call, if at all, before its first write.
     """
 
     def declare(method: Method) -> Method:
@@ -95,6 +99,7 @@ def operation(
             result=hints["return"],
             is_async=inspect.iscoroutinefunction(method),
             eager=eager,
+            checks_first=checks_first,
             run=method,
         )
         return method
@@ -173,9 +178,9 @@ class Operations:
                 self._batches.flush()
                 result = self._run(called, caller, args)
             else:
-                result = await self._batches.write(
-                    partial(self._run, called, caller, args), caller.client
-                )
+                work = partial(self._run, called, caller, args)
+                done = self._batches.write(work, caller.client, called.checks_first)
+                result = done if isinstance(done, bytes) else await briefly(done)
             self.called.emit(caller, called)
         except MeshError:
             raise

@@ -11,11 +11,10 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     Field,
-    GetPydanticSchema,
     PlainSerializer,
     ValidationError,
 )
-from pydantic_core import ErrorDetails, core_schema
+from pydantic_core import ErrorDetails
 
 from mesh.names import checked_name, fold
 
@@ -27,12 +26,6 @@ Label = Annotated[str, Field(max_length=LABEL_LENGTH)]
 
 ONLY_IF_GIVEN: Any = Field(None, exclude_if=partial(operator.is_, None))
 """For a field of a result that is left out, and is not null, when there is nothing to say."""
-UNCHECKED = GetPydanticSchema(
-    lambda kind, schema_of: core_schema.json_or_python_schema(
-        json_schema=schema_of(kind), python_schema=core_schema.any_schema()
-    )
-)
-"""For a large field of a result. `SkipValidation` would make it twice as slow to write."""
 
 
 def iso_time(seconds: float) -> str:

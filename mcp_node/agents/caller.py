@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 from pydantic import BaseModel
 
 from mcp_node.agents.model import Agent, Conversation
@@ -74,14 +74,17 @@ class Caller(Struct, eq=False):
                 "not_allowed", "A subagent shares its parent's name, and cannot take or end one."
             )
 
-    def finish(self, result: BaseModel) -> bytes:
+    def finish(self, result: BaseModel | Struct) -> bytes:
         """Settle the call's result as JSON, and keep it for retries.
 
         This is done for every operation when it returns. An `async` one may do it earlier, inside
         its last transaction, so that no crash can come between its effect and the record of it.
         """
         if self._result is None:
-            self._result = result.__pydantic_serializer__.to_json(result)
+            if isinstance(result, Struct):
+                self._result = json.encode(result)
+            else:
+                self._result = result.__pydantic_serializer__.to_json(result)
             if self.on_result:
                 self.on_result(self._result)
         return self._result

@@ -16,6 +16,7 @@ class Ids:
     def __init__(self, store: Database) -> None:
         self._store = store
         self._unfiled: dict[str, list[int]] | None = None
+        self._highest_filed = ""
 
     def note(self, message_id: str, event_id: int) -> None:
         """Call this for each new message, in its transaction."""
@@ -25,14 +26,17 @@ class Ids:
                 "INSERT INTO message_ids SELECT id, event_id FROM messages WHERE event_id > ?",
                 (event_id - _RUN,),
             )
-            self._unfiled = {}
+            self._forget()
         elif self._unfiled is not None:
             self._unfiled.setdefault(message_id, []).append(event_id)
 
     def events_of(self, message_id: str) -> list[int]:
         """Two devices can choose one id, so there may be several. Oldest first."""
+        unfiled = self._recent().get(message_id, [])
+        if message_id > self._highest_filed:  # as a new one mostly is: ids begin with the time
+            return unfiled[:]
         filed = self._store.all("SELECT event_id FROM message_ids WHERE id = ?", (message_id,))
-        return [row[0] for row in filed] + self._recent().get(message_id, [])
+        return [row[0] for row in filed] + unfiled
 
     def events_of_all(self, message_ids: Collection[str]) -> list[int]:
         filed = self._store.all(
@@ -54,6 +58,7 @@ class Ids:
 
     def _recent(self) -> dict[str, list[int]]:
         if self._unfiled is None:
+            self._highest_filed = self._store.all("SELECT max(id) FROM message_ids")[0][0] or ""
             rows = self._store.all(
                 "SELECT id, event_id FROM messages "
                 "WHERE event_id > (SELECT max(event_id) FROM messages) / ?1 * ?1",

@@ -2,13 +2,14 @@
 
 from typing import Annotated, NotRequired
 
+from msgspec import Struct
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from mcp_node.limits import MAIL_LIFETIME_S
 from mcp_node.mail.letters import Body, Kind, Lifetime, Status, Subject, WakeStatus
 from mcp_node.operations import Args, Result
-from mcp_node.validation import ONLY_IF_GIVEN, UNCHECKED, Label, TeamName, Time
+from mcp_node.validation import ONLY_IF_GIVEN, Label, TeamName, Time
 
 Address = Annotated[str, Field(min_length=1, max_length=200)]
 EventId = Annotated[int, Field(ge=0, lt=2**62)]
@@ -48,7 +49,7 @@ class BroadcastToRole(Broadcast):
     to_role: Label
 
 
-class Sent(Result):
+class Sent(Struct):
     message_id: str
     event_id: int
     recipients: list[str]
@@ -93,8 +94,8 @@ class Message(TypedDict):
     """Present if the body goes on: ask again with `message_id` and this `offset`."""
 
 
-class Inbox(Result):
-    messages: Annotated[list[Message], UNCHECKED]
+class Inbox(Struct):
+    messages: list[Message]
     has_more: bool
     last_event_id: int
 

@@ -18,6 +18,9 @@ _FIXED_BYTES = 440
 class Page(Struct):
     messages: list[Message] = []
     has_more: bool = False
+    event_ids: list[int] = []
+    goes_on: bool = False
+    """A body is cut short."""
     from_afar: bool = False
     """Some were sent on another device."""
 
@@ -35,7 +38,8 @@ def page_of(post: Post, rows: Iterable[Row], room: int, limit: int = 1, offset: 
             subject, kind, reply_to, need_reply, urgent, late, sent_at, whole,
         ) = row  # fmt: skip
         if sender not in senders:
-            senders[sender] = post.sender_address(row), post.sender_device_name(row)
+            device_name = post.sender_device_name(row)
+            senders[sender] = post.sender_address(row, device_name), device_name
         address, device_name = senders[sender]
         body = fitting(whole[offset:], room - _ROOM_FOR_HEADERS)
         files = post.files_of(device, message_id) if kind == "files" else None
@@ -67,6 +71,8 @@ def page_of(post: Post, rows: Iterable[Row], room: int, limit: int = 1, offset: 
             message["files"] = files
         if offset + len(body) < len(whole):
             message["next_offset"] = offset + len(body)
+            page.goes_on = True
         page.messages.append(message)
+        page.event_ids.append(event_id)
         page.from_afar |= device != post.device_id
     return page

@@ -254,10 +254,12 @@ class Post:
         current = self._agents.device_name(copy["from_device"])
         return current or f"{copy['from_device_name']}(removed)"
 
-    def sender_address(self, copy: Row) -> str:
+    def sender_address(self, copy: Row, device_name: str | None = None) -> str:
         """A notice's sender has no colon in it, unlike every agent's."""
         name: str = copy["from_name"]
-        return f"{name}:{self.sender_device_name(copy)}" if copy["from_agent_id"] else name
+        if not copy["from_agent_id"]:
+            return name
+        return f"{name}:{device_name or self.sender_device_name(copy)}"
 
     def _check_may_leave(self, team: str) -> None:
         if not self._teams.is_shared(team):

@@ -53,13 +53,12 @@ class Reading:
             self._conversations.check_still_speaks(caller)
 
         # Nothing is awaited from here to the reply, so no cancellation can come between the two.
-        if any("next_offset" in message for message in page.messages):
+        if page.goes_on:
             caller.notes.append("A body goes on: pass its id as message_id, and its next_offset.")
-        event_ids = [message["event_id"] for message in page.messages]
-        inbox = Inbox(messages=page.messages, has_more=page.has_more, last_event_id=event_ids[-1])
+        inbox = Inbox(page.messages, page.has_more, last_event_id=page.event_ids[-1])
         with self._store.transaction():
             if args.since_event_id is None and not caller.subagent:
-                copies = held_by(caller.agent.id, event_ids, reported=page.from_afar)
+                copies = held_by(caller.agent.id, page.event_ids, reported=page.from_afar)
                 self._post.statuses.move(copies, "read")
             caller.finish(inbox)
         return inbox

@@ -41,14 +41,14 @@ class Sending:
         self._addresses = addresses
         self._post = post
 
-    @operation(toolset="mail")
+    @operation(toolset="mail", checks_first=True)
     def send_message(self, caller: Caller, args: SendMessage) -> Sent:
         """Send mail to an agent and wake it; mail waits if it is away. To answer, pass reply_to
         (the message's id). auto_poke=false wakes nobody; urgent also interrupts the end of a turn.
         """
         return self._send(caller, [self._recipient(caller, args)], args)
 
-    @operation(toolset="mail")
+    @operation(toolset="mail", checks_first=True)
     def send_message_by_id(self, caller: Caller, args: SendMessageById) -> Sent:
         """As send_message, to an agent_id."""
         return self._send(caller, [self._addresses.by_id(args.to_agent_id)], args)
@@ -117,18 +117,16 @@ class Sending:
         if draft.reply_to:
             self._answered(caller, draft.reply_to)
         posted = self._post.send(caller.agent, recipients, draft)
-        offline = [self._agents.address(a) for a in recipients if not self._agents.online(a)]
-        if offline and self._device.mesh and self._device.membership.me is None:
+        sent = Sent(posted.message_id, posted.event_id, [], posted.status, offline=[])
+        for recipient in recipients:
+            sent.recipients.append(recipient.id)
+            if not self._agents.online(recipient) and len(sent.offline) < _OFFLINE_SHOWN:
+                sent.offline.append(self._agents.address(recipient))
+        if sent.offline and self._device.mesh and self._device.membership.me is None:
             caller.notes.append(
                 "This device was revoked, so no other takes its mail: see `mesh status`."
             )
-        return Sent(
-            message_id=posted.message_id,
-            event_id=posted.event_id,
-            recipients=[recipient.id for recipient in recipients],
-            status=posted.status,
-            offline=offline[:_OFFLINE_SHOWN],
-        )
+        return sent
 
     def _recipient(self, caller: Caller, args: SendMessage) -> Agent:
         team = args.to_team or caller.agent.team

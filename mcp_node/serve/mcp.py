@@ -105,6 +105,7 @@ class Session:
         """`ticket` resumes a session that an earlier node began. Else it raises ValueError."""
         self.client = client
         self._server = toolbox.server
+        self._loop = asyncio.get_running_loop()
         self._calls: dict[types.RequestId, asyncio.Task[Any] | None] = {}
         self._cancelled: set[types.RequestId] = set()
         connection = Connection.from_envelope(LATEST_HANDSHAKE_VERSION, None, None)
@@ -133,7 +134,7 @@ class Session:
             if isinstance(message, types.JSONRPCNotification):
                 self._notice(message)
             return message if isinstance(message, Reply) else None
-        self._calls[message.id] = asyncio.current_task()
+        self._calls[message.id] = asyncio.current_task(self._loop)
         call = _Call(relayed)
         try:
             exchange: Any = _Exchange(message.id, ServerMessageMetadata(request_context=call))

@@ -125,7 +125,7 @@ class Inbox:
     def _admit(self, opened: _Opened) -> None:
         sender, letter = opened.sender, opened.letter
         newest = self._seen.newest(sender, letter.lane)
-        if earlier := self._seen.outcome(sender, letter.lane, opened.id):
+        if opened.id <= newest and (earlier := self._seen.outcome(sender, letter.lane, opened.id)):
             self._confirm(opened, earlier.refusal)
         elif letter.after and letter.after > newest:
             self._hold(opened)

@@ -53,8 +53,6 @@ class Seen:
         self._pruner.within(limits.SWEEP_S)
 
     def outcome(self, sender: DeviceId, lane: str, identifier: str) -> Outcome | None:
-        if identifier > self.newest(sender, lane):
-            return None
         sql = "SELECT refusal FROM seen WHERE sender = ? AND lane IN (?, x'') AND id = ?"
         row = self._storage.one(sql, (sender, lane, identifier))
         return Outcome(row[0]) if row else None

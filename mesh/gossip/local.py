@@ -67,7 +67,7 @@ class Local:
         keep: int = NEVER,
     ) -> Verified:
         now = self.now()
-        body = Body(kind, self.key.public, slot, max(counter, now), now, ttl, keep, value)
+        body = Body(kind, bytes(self.key.public), slot, max(counter, now), now, ttl, keep, value)
         return Verified(self.id, body, Record.sign(body, self.key, self.roster.mesh))
 
     def verify(self, record: Record) -> Verified:
@@ -154,10 +154,11 @@ def check_size(payload: bytes, *labels: str) -> None:
             f"That is {len(payload):,} bytes, and the mesh carries at most "
             f"{limits.MAX_PAYLOAD_BYTES:,} at a time. Send it in parts.",
         )
-    if max(map(len, labels), default=0) > limits.MAX_LABEL_LENGTH:
-        raise MeshError(
-            "too_large", f"A name is over {limits.MAX_LABEL_LENGTH} characters. Shorten it."
-        )
+    for label in labels:
+        if len(label) > limits.MAX_LABEL_LENGTH:
+            raise MeshError(
+                "too_large", f"A name is over {limits.MAX_LABEL_LENGTH} characters. Shorten it."
+            )
 
 
 def batches(items: Sequence[T]) -> Iterator[tuple[T, ...]]:

@@ -82,22 +82,21 @@ class Database:
 
     def execute(self, sql: str, params: Params = ()) -> Written:
         """Runs one statement. Outside a transaction it commits by itself."""
-        return self._run(self._cursor, sql, params)
-
-    def rows(self, sql: str, params: Params = ()) -> sqlite3.Cursor:
-        """The rows of a query, fetched as far as they are read."""
-        return self._run(self.connection.cursor(), sql, params)
-
-    def _run(self, cursor: sqlite3.Cursor, sql: str, params: Params) -> sqlite3.Cursor:
         transaction = self._transaction
         try:
             if transaction.begun < len(transaction.levels) or not self.connection.in_transaction:
                 transaction.prepare()
-            cursor.execute(sql, params)
+            written = self._cursor.execute(sql, params)
         except sqlite3.Error as error:
             raise self.explain(error) from error
         if not transaction.levels:
             self._committed()
+        return written
+
+    def rows(self, sql: str, params: Params = ()) -> sqlite3.Cursor:
+        """The rows of a query, fetched as far as they are read."""
+        self.execute(sql, params)
+        cursor, self._cursor = self._cursor, self.connection.cursor()
         return cursor
 
     def executemany(self, sql: str, rows: Iterable[Params]) -> sqlite3.Cursor:
@@ -116,8 +115,9 @@ class Database:
         return row
 
     def all(self, sql: str, params: Params = ()) -> list[Row]:
+        self.execute(sql, params)
         try:
-            return self._run(self._cursor, sql, params).fetchall()
+            return self._cursor.fetchall()
         except sqlite3.Error as error:
             raise self.explain(error) from error
 

@@ -132,7 +132,7 @@ def _fields(model):
         inner = " or ".join(map(_fields, _models(annotation)))
         return f"`{name}` ({inner})" if inner else f"`{name}`"
 
-    if is_typeddict(model):
+    if not issubclass(model, BaseModel):
         return ", ".join(shown(*field) for field in get_type_hints(model).items())
     return ", ".join(shown(name, field.annotation) for name, field in model.model_fields.items())
 

@@ -27,7 +27,7 @@ rows = st.tuples(
 )
 post = SimpleNamespace(
     device_id="here",
-    sender_address=lambda row: f"{row[5]}:{row[2]}",
+    sender_address=lambda row, _: f"{row[5]}:{row[2]}",
     sender_device_name=lambda row: row[2],
     files_of=lambda device, message_id: ["/a/file"],
 )
