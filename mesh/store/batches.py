@@ -11,7 +11,7 @@ from mesh.store.database import Database
 T = TypeVar("T")
 
 # A writer that comes this soon after another is taken to be one of a crowd.
-CROWDED_S = 0.001
+CROWDED_S = 0.004
 # A batch takes writers for one turn of the loop. If they come in tasks, as HTTP requests do, each
 # needs several turns to get here, so it takes them for this many.
 TURNS_OF_TASKS = 5
