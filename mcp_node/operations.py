@@ -1,6 +1,6 @@
 """How an operation is declared, and the one path by which every door runs it.
 
-An operation is a method of a feature, with pydantic input and output:
+An operation is a method of a feature, with typed input and output:
 
     @operation(toolset="mail")
     def acknowledge_message(self, caller: Caller, args: MessageId) -> Status:

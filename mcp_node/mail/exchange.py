@@ -15,7 +15,7 @@ from mcp_node.mail.letters import OPEN, Letter, Report, Reports
 from mcp_node.mail.mailboxes import NewCopy
 from mcp_node.mail.post import LETTERS, Post
 from mcp_node.mail.returns import Returns
-from mcp_node.mail.statuses import exactly, held_by, sent_to, under_way
+from mcp_node.mail.statuses import exactly, held_by, sent_to
 from mesh.device import Device, DeviceId, Incoming, Member, Progress
 from mesh.errors import MeshError
 from mesh.names import fold
@@ -140,8 +140,7 @@ class Exchange:
                 )
 
     def _progress(self, deliveries: dict[str, str], state: Progress, reason: str | None) -> None:
-        ids = deliveries.values()  # letters that were queued before the outbox had tags have none
-        which = under_way(deliveries, self._mailboxes.ids.events_of_all(ids) if all(ids) else None)
+        which = self._mailboxes.in_letters(deliveries)
         if state == "carried" or state == "delivered":
             self._statuses.move(which, state)
         elif copies := self._mailboxes.find(which):

@@ -1,7 +1,7 @@
 """Storing messages and finding them. No query slows down as the history grows."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from sqlite3 import Cursor
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from mcp_node.mail.deadlines import Deadlines
 from mcp_node.mail.ids import Ids
 from mcp_node.mail.letters import Letter, Status, WakeStatus
 from mcp_node.mail.schema import SCHEMA
-from mcp_node.mail.statuses import Which, held_by, of_messages
+from mcp_node.mail.statuses import Which, held_by, of_messages, under_way
 from mesh.device import DeviceId
 from mesh.store import Database, Row
 
@@ -45,7 +45,7 @@ _CHANGE_OWNER = [
         from_agent_id = iif(from_agent_id IS NULL, NULL, id_of(:new, from_team, from_name))
     WHERE from_device = :old
     """,
-    "DELETE FROM unreported",
+    "UPDATE copies SET flagged = 0 WHERE flagged",
 ]
 
 
@@ -167,6 +167,15 @@ class Mailboxes:
         event_ids = self.ids.events_of(message_id)
         return bool(event_ids) and any(self._store.one(sql, (each, device)) for each in event_ids)
 
+    def in_letters(self, tags: Mapping[str, str]) -> Which:
+        """The copies that some letters carry, given the letters' tags by their ids in the mesh."""
+        event_ids = self.ids.events_of_all(tags.values())
+        sql = "SELECT event_id FROM untagged WHERE delivery = ?"
+        for delivery, tag in tags.items():
+            if not tag:
+                event_ids += [row[0] for row in self._store.all(sql, (delivery,))]
+        return under_way(tags, event_ids)
+
     def find(self, which: Which) -> list[Row]:
         return self._copies(which.condition, *which.values)
 
@@ -217,7 +226,7 @@ class Mailboxes:
             return 0
         with self._store.transaction():
             self.ids.drop_before(rows[kept][0])
-            for table in ("copies", "messages"):
+            for table in ("untagged", "copies", "messages"):
                 self._store.execute(f"DELETE FROM {table} WHERE event_id < ?", (rows[kept][0],))
         return kept
 

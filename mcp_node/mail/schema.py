@@ -72,6 +72,11 @@ SCHEMA = [
     """,
     """
     -- A commit writes a page for each table and index that it touches, so these are few.
+
+    -- A letter in the outbox is tagged with its message's id. Those queued until now are not.
+    CREATE TABLE untagged (delivery TEXT, event_id INTEGER, PRIMARY KEY (delivery, event_id))
+        WITHOUT ROWID;
+    INSERT INTO untagged SELECT DISTINCT delivery, event_id FROM copies WHERE delivery IS NOT NULL;
     DROP INDEX copies_under_way;
 
     DROP INDEX copies_read;

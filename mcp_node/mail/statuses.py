@@ -43,10 +43,7 @@ def exactly(copy: Row) -> Which:
     return held_by(copy["agent_id"], [copy["event_id"]], reported=copy["here"])
 
 
-def under_way(deliveries: Iterable[str], event_ids: Iterable[int] | None) -> Which:
-    """Without the event ids of their messages, every copy is read."""
-    if event_ids is None:
-        return Which(f"delivery {_LISTED}", (_listed(deliveries),))
+def under_way(deliveries: Iterable[str], event_ids: Iterable[int]) -> Which:
     values = (_listed(deliveries), _listed(event_ids))
     return Which(f"delivery {_LISTED} AND event_id {_LISTED}", values)
 

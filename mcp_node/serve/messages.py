@@ -1,11 +1,10 @@
 """JSON-RPC messages as they come in and go out."""
 
-from contextlib import suppress
 from typing import Any, Literal
 
 import mcp_types as types
-from msgspec import DecodeError, Struct, json
-from pydantic import ValidationError
+from msgspec import Struct, convert, json
+from pydantic_core import from_json
 
 
 class Request(Struct):
@@ -33,30 +32,33 @@ Incoming = Request | types.JSONRPCMessage | Reply
 """A message, or in its place the error that answers it."""
 
 _REQUEST = json.Decoder(Request)
-_UNREADABLE = (DecodeError, UnicodeError, RecursionError)
-_INVALID = types.ErrorData(code=types.INVALID_REQUEST, message="Send one JSON-RPC 2.0 message.")
 
 
 def parse(raw: bytes) -> Incoming:
     try:
         return _REQUEST.decode(raw)
-    except _UNREADABLE:
+    except (ValueError, RecursionError):
         return _parse_other(raw)
 
 
 def _parse_other(raw: bytes) -> Incoming:
     try:
-        decoded = json.decode(raw)
-    except _UNREADABLE as error:
+        decoded = from_json(raw)  # it takes `Infinity` too, so that the tool can say what is wrong
+    except ValueError as error:
         return error_reply(
             None, types.ErrorData(code=types.PARSE_ERROR, message=f"Not JSON: {error}")
         )
     fields = decoded if isinstance(decoded, dict) else {}
-    if not ("id" in fields and "method" in fields):
-        with suppress(ValidationError):
-            return types.jsonrpc_message_adapter.validate_python(decoded)
-    request_id = fields.get("id")
-    return error_reply(request_id if isinstance(request_id, int | str) else None, _INVALID)
+    try:
+        if "id" in fields and "method" in fields:
+            return convert(fields, Request)
+        return types.jsonrpc_message_adapter.validate_python(decoded)
+    except ValueError:
+        request_id = fields.get("id")
+        return error_reply(
+            request_id if isinstance(request_id, int | str) else None,
+            types.ErrorData(code=types.INVALID_REQUEST, message="Send one JSON-RPC 2.0 message."),
+        )
 
 
 def result_reply(request_id: types.RequestId, result: object) -> Reply:

@@ -26,7 +26,7 @@ class Pending(Struct, eq=False):
     gossiped_for: bytes | None = None  # the sealing key of the copy that was given to carriers
     carried: bool = False  # a carrier has confirmed that it holds one
     sent_at: float = 0
-    payload: bytes | None = None  # only until the first try, which follows its commit
+    payload: bytes | None = None  # only until its first try, soon after its commit
     before: "Pending | None" = None
     after: "Pending | None" = None
 

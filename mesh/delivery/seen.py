@@ -25,8 +25,11 @@ _SCHEMA = [
     ) WITHOUT ROWID;
     -- The lane was known only of each lane's newest. The rest get one that is no text.
     INSERT INTO seen_by_lane SELECT sender, x'', id, refusal, keep FROM seen ORDER BY sender, id;
-    INSERT INTO seen_by_lane SELECT sender, lane, id, refusal, lanes.keep
-        FROM lanes LEFT JOIN seen USING (id, sender);
+    -- They are looked for only below a lane's newest, which must therefore outlive them.
+    INSERT INTO seen_by_lane SELECT sender, lane, id, refusal, longest
+        FROM lanes
+        JOIN (SELECT sender, max(keep) AS longest FROM seen GROUP BY sender) USING (sender)
+        LEFT JOIN seen USING (id, sender);
     DROP TABLE seen;
     DROP TABLE lanes;
     ALTER TABLE seen_by_lane RENAME TO seen;

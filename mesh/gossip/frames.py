@@ -81,7 +81,7 @@ class _Numbered(Fields, frozen=True):
     number: Count
 
 
-_KNOWN = len(get_args(Frame))
+_KNOWN = {shape.__struct_config__.tag for shape in get_args(Frame)}
 _FRAMES: Decoder[list[Frame]] = Decoder(Annotated[list[Frame], BATCH])
 _ITEMS: Decoder[list[Raw]] = Decoder(Annotated[list[Raw], BATCH])
 
@@ -98,5 +98,5 @@ def decode(message: bytes) -> list[Frame]:
         return codec.decode(_FRAMES, message[1:])
     except PeerError:
         items = codec.decode(_ITEMS, message[1:])
-        known = [item for item in items if codec.decode(_Numbered, bytes(item)).number < _KNOWN]
+        known = [item for item in items if codec.decode(_Numbered, bytes(item)).number in _KNOWN]
         return codec.decode(_FRAMES, codec.pack(known))

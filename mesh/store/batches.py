@@ -74,7 +74,9 @@ class Batches:
         for write in batch:
             if write.outcome.cancelled():
                 continue
-            if write.error:
+            if isinstance(write.error, StopIteration):  # which a future refuses to hold
+                write.outcome.set_exception(RuntimeError("a writer raised StopIteration"))
+            elif write.error:
                 write.outcome.set_exception(write.error)
             else:
                 write.outcome.set_result(write.result)

@@ -80,6 +80,8 @@ class Index:
                 other.unlink(missing_ok=True)
         self._database = sqlite3.connect(self._path, timeout=30)
         self._inode = self._path.stat().st_ino
+        self._sessions: dict[str, Indexed] = {}
+        self._version: tuple[int, int] | None = None
 
     def prepare(self) -> None:
         self._database.execute("PRAGMA journal_mode = WAL")
@@ -99,8 +101,14 @@ class Index:
         return not self._path.exists() or self._path.stat().st_ino != self._inode
 
     def sessions(self) -> dict[str, Indexed]:
-        query = "SELECT id, number, host, modified_ns, size, skipped FROM sessions"
-        return {row[0]: Indexed._make(row[1:]) for row in self._database.execute(query)}
+        """Read again only when another process, or this one, has written."""
+        (others,) = self._database.execute("PRAGMA data_version").fetchone()
+        if (version := (others, self._database.total_changes)) != self._version:
+            query = "SELECT id, number, host, modified_ns, size, skipped FROM sessions"
+            rows = self._database.execute(query)
+            self._sessions = {row[0]: Indexed._make(row[1:]) for row in rows}
+            self._version = version
+        return self._sessions
 
     def search(self, expression: str, numbers: Collection[int], limit: int) -> list[Found]:
         """The best passage in each of the best `limit` of these conversations."""

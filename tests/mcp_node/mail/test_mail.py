@@ -221,11 +221,12 @@ def test_unread_mail_is_sent_again_to_a_device_that_lost_its_database(apart):
     assert bodies(apart.far.agent("bob"), wait_s=40) == ["hello"]
 
 
-def at_once(node, client, *messages):
+def at_once(node, client, *messages, after=lambda: None):
     """The node is held while the relay passes these on, so that it meets them in one turn."""
     process = psutil.Process(node.status()["pid"])
     process.suspend()
     try:
+        after()
         for message in messages:
             client.send({"jsonrpc": "2.0", **message})
         time.sleep(0.2)
@@ -254,11 +255,25 @@ def test_a_wait_that_is_cancelled_as_its_mail_arrives_loses_none(together, order
     assert unread + [message["body"] for message in returned] == ["hello"]
 
 
-def test_calls_that_come_together_take_effect_in_their_order(together):
+@pytest.mark.parametrize("crowded", [False, True])
+def test_calls_that_come_together_take_effect_in_their_order(together, crowded):
+    def another_writes():
+        if crowded:
+            together.bob.begin("send_message", to_agent_name="alice", body="first")
+            time.sleep(0.1)
+
     send = {"to_agent_name": "bob", "body": "hello"}
     calls = [("send_message", send), ("unregister_self", {}), ("send_message", send)]
     numbered = [tool(100 + n, name, **arguments) for n, (name, arguments) in enumerate(calls)]
-    at_once(together.near, together.alice, *numbered)
+    at_once(together.near, together.alice, *numbered, after=another_writes)
     with pytest.raises(MeshError, match="not registered"):
         together.alice.finish(102)
     assert bodies(together.bob) == ["hello"]
+
+
+@pytest.mark.parametrize("number", ["1e999", "Infinity", "NaN"])
+def test_a_number_that_json_cannot_hold_is_refused_under_its_requests_id(together, number):
+    request = json.dumps({"jsonrpc": "2.0", **tool(100, "get_inbox", wait_s="?")})
+    together.bob.send(request.replace('"?"', number).encode())
+    with pytest.raises(MeshError, match=r"`wait_s`.*finite"):
+        together.bob.finish(100)

@@ -11,7 +11,7 @@ from mcp_node.mail import deadlines, ids, unreported
 from mcp_node.mail.letters import MAY_FOLLOW, Letter, Reports, new_message_id
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
 from mcp_node.mail.schema import SCHEMA
-from mcp_node.mail.statuses import Statuses, exactly, held_by, sent_to, under_way
+from mcp_node.mail.statuses import Statuses, exactly, held_by, sent_to
 from mesh.store import Database
 
 
@@ -50,7 +50,7 @@ def test_no_change_of_status_reads_more_as_the_history_grows():
         for which in (
             held_by("bob", [2]),
             exactly(copy),
-            under_way(["x"], [1]),
+            mailboxes.in_letters({"x": copy["id"], "y": ""}),
             sent_to("e", "bob", mailboxes.ids.events_of_all([copy["id"]])),
         ):
             statuses.set_wake(which.only("delivered"), "posted", None)
@@ -144,6 +144,15 @@ def test_each_change_of_mail_from_afar_is_taken_for_a_report_once(steps):
         assert len(store.all("SELECT * FROM unreported")) <= 1
 
 
+def test_a_device_with_a_new_id_reports_nothing_of_its_old_one():
+    mailboxes, statuses = mailboxes_with()
+    mailboxes.belong_to("d")
+    statuses.move(held_by("bob", [add(mailboxes, "delivered", device="e")]), "read")
+    mailboxes.belong_to("new")
+    statuses.move(held_by("bob", [later := add(mailboxes, "delivered", device="e")]), "read")
+    assert [copy["event_id"] for copy in statuses.unreported.take(9)] == [later]
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_mail_that_was_stored_under_an_earlier_schema_is_whole(version):
     store, now, events = Database(sqlite3.connect(":memory:")), time.time(), range(1, 601)
@@ -169,7 +178,7 @@ def test_mail_that_was_stored_under_an_earlier_schema_is_whole(version):
     assert [row[0] for row in mailboxes.inbox("bob", None, 999)] == unread
     assert [row[0] for row in mailboxes.inbox("bob", 0, 999)] == list(events)
     assert [copy["id"] for copy in statuses.unreported.take(9)] == ["m1", "m64", "m599"]
-    assert [copy["id"] for copy in mailboxes.find(under_way(["x"], None))] == ["m3"]
+    assert [copy["id"] for copy in mailboxes.find(mailboxes.in_letters({"x": ""}))] == ["m3"]
     assert expire(mailboxes, statuses, now) == []
     assert expire(mailboxes, statuses, now + 61) == unread
 

@@ -44,9 +44,11 @@ def test_what_was_seen_under_the_first_schema_is_still_known():
     rows = [("1", "refused"), ("2", None), ("4", None), ("5", "no")]
     storage.executemany("INSERT INTO seen VALUES (?, 'a', ?, 9)", rows)
     storage.executemany("INSERT INTO lanes VALUES ('a', ?, ?, 9)", [("", "4"), ("x", "5")])
+    storage.execute("UPDATE seen SET keep = 99 WHERE id = '1'")
 
     seen = seen_in(storage)
 
+    assert [row[0] for row in storage.all("SELECT keep FROM seen WHERE lane != x''")] == [99, 99]
     assert (seen.newest("a", ""), seen.newest("a", "x"), seen.newest("b", "")) == ("4", "5", "")
     outcomes = [seen.outcome("a", "x", identifier) for identifier in "12356"]
     assert outcomes == [Outcome("refused"), Outcome(None), None, Outcome("no"), None]

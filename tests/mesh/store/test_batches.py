@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from mcp_node import eager
 from mesh.errors import MeshError
 from mesh.store import Batches, Database
 
@@ -64,6 +65,24 @@ async def test_a_writer_who_is_alone_never_waits(store, batches, monkeypatch):
 async def test_a_writer_that_fails_is_undone_alone(store, batches):
     *_, failure, last = await together(store, batches, 1, 2, "bad", 3)
     assert (type(failure), last, things(store)) == (KeyError, 3, [1, 2, 3])
+
+
+async def test_an_error_that_no_future_can_hold_leaves_nobody_waiting(store, batches):
+    *_, failure, last = await together(store, batches, 1, iter([]).__next__, 3)
+    assert (type(failure), last) == (RuntimeError, 3)
+
+
+async def test_writers_with_no_task_are_answered_once_their_turn_is_committed(store, batches):
+    async def write(thing):
+        answers.append(await eager.briefly(batches.write(partial(add, store, thing), thing)))
+        assert not store.connection.in_transaction
+
+    answers, tasks = [], []
+    for thing in range(3):
+        asyncio.get_running_loop().call_soon(eager.run, write(thing), tasks.append)
+    for _ in range(3):
+        await asyncio.sleep(0)
+    assert (answers, tasks, store.statements.count("COMMIT")) == ([0, 1, 2], [], 1)
 
 
 async def test_a_writer_that_checks_first_fails_alone_without_a_savepoint(store, batches):
