@@ -35,7 +35,14 @@ _WITH_MESSAGES = "copies INDEXED BY copies_held CROSS JOIN messages USING (event
 _UNREAD = f"{_WITH_MESSAGES} WHERE {_HELD} = 2 AND expires_at > ?"
 _READ = f"{_WITH_MESSAGES} WHERE {_HELD} = 1"
 _INBOX = f"SELECT {_SHOWN} FROM {_UNREAD} ORDER BY event_id LIMIT ?"
+_INSERT = """
+    INSERT INTO messages VALUES (
+        coalesce((SELECT max(event_id) FROM messages) + 1, (SELECT first_event_id FROM mail_owner)),
+        ?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?
+    )
+"""
 _CHANGE_OWNER = [
+    "UPDATE mail_owner SET device = :new",
     """
     UPDATE copies SET device = :new, agent_id = id_of(:new, messages.to_team, name)
     FROM messages WHERE messages.event_id = copies.event_id AND here
@@ -68,18 +75,21 @@ class Mailboxes:
         self.ids = Ids(store)
         store.migrate("mail", SCHEMA)
 
-    def belong_to(self, device: DeviceId) -> None:
-        """A device that leaves its mesh gets a new id, and so do its agents. Their mail follows."""
-        row = self._store.one("SELECT device FROM mail_owner")
-        if row and row["device"] == device:
-            return
+    def belong_to(self, device: DeviceId, *, used_before: bool = False) -> None:
+        """A device that leaves its mesh gets a new id, and so do its agents. Their mail follows.
+
+        A new database in a home that was `used_before` replaces a lost one, whose event ids readers
+        may still hold. So its own begin above any of those, at the time in milliseconds.
+        """
         with self._store.transaction():
-            self._store.execute("REPLACE INTO mail_owner (rowid, device) VALUES (1, ?)", (device,))
+            row = self._store.one("SELECT device FROM mail_owner")
             if row is None:
-                return
-            self._store.connection.create_function("id_of", 3, id_of)
-            for statement in _CHANGE_OWNER:
-                self._store.execute(statement, {"old": row["device"], "new": device})
+                first = time.time_ns() // 1_000_000 if used_before else 1
+                self._store.execute("INSERT INTO mail_owner VALUES (?, ?)", (device, first))
+            elif row["device"] != device:
+                self._store.connection.create_function("id_of", 3, id_of)
+                for statement in _CHANGE_OWNER:
+                    self._store.execute(statement, {"old": row["device"], "new": device})
 
     def add(
         self,
@@ -94,7 +104,7 @@ class Mailboxes:
         """Store a message with its copies, and return its event id."""
         now = time.time()
         event_id = self._store.execute(
-            "INSERT INTO messages VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            _INSERT,
             (
                 letter.id, device, device_name, sender_id,
                 letter.from_name, letter.from_team, letter.from_role, letter.to_team,

@@ -58,7 +58,7 @@ class Post:
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[str, set[asyncio.Future[None]]] = {}
         self.mailboxes = Mailboxes(device.store)
-        self.mailboxes.belong_to(device.id)
+        self.mailboxes.belong_to(device.id, used_before=bool(teams.names()))
         self.statuses = Statuses(device.store, device.id)
 
         self.arrived: Signal[[str, Unread]] = Signal()

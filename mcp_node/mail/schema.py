@@ -98,5 +98,7 @@ SCHEMA = [
     INSERT INTO marks SELECT DISTINCT event_id - event_id % 64 FROM unreported;
     DROP TABLE unreported;
     ALTER TABLE marks RENAME TO unreported;
+
+    ALTER TABLE mail_owner ADD COLUMN first_event_id INTEGER NOT NULL DEFAULT 1;
     """,
 ]

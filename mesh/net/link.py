@@ -81,7 +81,7 @@ class Link:
     @property
     def backlog(self) -> int:
         """Bytes that were sent here and that the kernel has not taken yet."""
-        if self.reason is not None or self._transport.is_closing():
+        if self.closed or self._transport.is_closing():
             return 0
         return len(self._held) + self._transport.get_write_buffer_size()
 
@@ -93,7 +93,7 @@ class Link:
         """
         if len(frame) > limits.MAX_FRAME_BYTES:
             raise ValueError(f"A frame of {len(frame)} bytes is over the limit of a link.")
-        if self.reason is not None:
+        if self.closed:
             return
         self._held += framed(frame)
         if not self._holding:
@@ -183,7 +183,7 @@ class Link:
         # bound on the backlog keeps it under. So the write can be run to its end right here,
         # which saves a task and a turn of the loop.
         try:
-            if self.reason is None:
+            if not self.closed:
                 sending.send(None)
         except StopIteration:
             pass

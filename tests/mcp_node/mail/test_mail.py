@@ -221,6 +221,18 @@ def test_unread_mail_is_sent_again_to_a_device_that_lost_its_database(apart):
     assert bodies(apart.far.agent("bob"), wait_s=40) == ["hello"]
 
 
+def test_an_event_id_from_a_lost_database_hides_no_later_mail(together):
+    together.send()
+    last = together.bob.call("get_inbox")["last_event_id"]
+    together.near.close()
+    for path in together.near.home.glob("*.db*"):
+        path.unlink()
+    together.near.up().down()
+    bob = together.near.up().agent("bob")
+    together.near.agent("alice").call("send_message", to_agent_name="bob", body="later")
+    assert (last, bodies(bob, since_event_id=last)) == (1, ["later"])
+
+
 def at_once(node, client, *messages, after=lambda: None):
     """The node is held while the relay passes these on, so that it meets them in one turn."""
     process = psutil.Process(node.status()["pid"])
