@@ -69,7 +69,9 @@ def remember_history(device, sender):
     """A delivered message leaves one thing behind in this layer: its id."""
     for start in range(0, HISTORY, 10_000):
         rows = ((f"{n:032x}", sender.id, NEVER) for n in range(start, start + 10_000))
-        device.store.executemany("INSERT INTO seen VALUES (?, ?, NULL, ?)", rows)
+        device.store.executemany(
+            "INSERT INTO seen (id, sender, lane, keep) VALUES (?, ?, '', ?)", rows
+        )
 
 
 async def return_to_backlog(devices, a, b):
