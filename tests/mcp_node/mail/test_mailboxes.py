@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcp_node.limits import MAX_BODY_BYTES
 from mcp_node.mail import deadlines, ids, unreported
 from mcp_node.mail.letters import MAY_FOLLOW, Letter, Reports, new_message_id
 from mcp_node.mail.mailboxes import Mailboxes, NewCopy
 from mcp_node.mail.schema import SCHEMA
 from mcp_node.mail.statuses import Statuses, exactly, held_by, sent_to
+from mesh.codec import pack
 from mesh.store import Database
 
 
@@ -202,3 +204,27 @@ def test_pruning_keeps_unread_and_recent_mail_and_never_reuses_an_event_id():
 def test_noise_from_a_peer_is_a_value_error(model, payload):
     with pytest.raises(ValueError):  # noqa: PT011
         model.unpack(payload)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        *({"kind": kind} for kind in ("notice", "NoTiCe", "a\n", "")),
+        *({field: "a:b"} for field in ("from_name", "from_team", "to_team")),
+        *({field: float("nan")} for field in ("sent_at", "lifetime_s")),
+        {"to_names": ["bob", "b b"]},
+        {"id": "0" * 36 + "\n"},
+        {"reply_to": "x"},
+        {"subject": "x" * 301},
+        {"from_role": "x" * 129},
+        {"body": "é" * (MAX_BODY_BYTES // 2 + 1)},
+    ],
+    ids=lambda wrong: ascii(wrong)[:30],
+)
+def test_a_peers_letter_is_held_to_what_a_tool_takes(wrong):
+    names = {"from_name": "e\u0301", "from_team": "t", "from_role": "r", "to_team": "t"}
+    fields = {"id": new_message_id(), "body": "", "sent_at": 0, "kind": "Ask", "new": 1, **names}
+    letter = Letter.unpack(pack(fields))
+    assert (letter.from_name, letter.kind) == ("é", "ask")
+    with pytest.raises(ValueError):  # noqa: PT011
+        Letter.unpack(pack(fields | wrong))
