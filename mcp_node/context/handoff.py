@@ -8,9 +8,9 @@ import itertools
 import shlex
 import time
 import uuid
-from dataclasses import replace
 from pathlib import Path
 
+from msgspec.structs import replace
 from pydantic import Field
 from pydantic_core import from_json
 
