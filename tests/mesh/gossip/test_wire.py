@@ -141,7 +141,8 @@ def test_a_record_verifies_as_signed_and_not_with_any_bit_changed(body, data):
     [
         (b"", "bad_encoding"),
         (b"\xdd\xff\xff\xff\xff", "bad_shape"),
-        (b"\x91" * 100_000 + b"\x90", "bad_encoding"),
+        # Which of the two depends on how deep the interpreter lets C code recurse.
+        (b"\x91" * limits.MAX_RECORD_BYTES + b"\x90", "bad_encoding|bad_shape"),
         (pack([[1, b""]] * (limits.MAX_BATCH_ITEMS + 1)), "bad_shape"),
         (pack([[1, b""]]) + b"\0", "bad_encoding"),
         (pack([[1, {"a": 1}]]), "bad_shape"),
