@@ -7,13 +7,7 @@ from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    Field,
-    PlainSerializer,
-    ValidationError,
-)
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, ValidationError
 from pydantic_core import ErrorDetails
 
 from mesh.names import checked_name, fold

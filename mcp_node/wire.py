@@ -4,12 +4,24 @@ A field is never renamed or given a new meaning, and its default never changes, 
 are not sent. A new field has a default, and a node that does not know it ignores it.
 """
 
-from typing import Self
+from collections.abc import Callable
+from typing import Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from mesh.codec import decode, pack
 from mesh.errors import MeshError, PeerError
+
+Shape = TypeVar("Shape")
+Checked = TypeVar("Checked")
+
+
+def unpack(shape: type[Shape], payload: bytes, check: Callable[[Shape], Checked]) -> Checked:
+    """Raises ValueError for anything that is not of that shape, or that `check` refuses."""
+    try:
+        return check(decode(shape, payload))
+    except (MeshError, PeerError) as error:
+        raise ValueError(str(error)) from None
 
 
 class Wire(BaseModel):
@@ -20,8 +32,4 @@ class Wire(BaseModel):
 
     @classmethod
     def unpack(cls, payload: bytes) -> Self:
-        """Raises ValueError for anything that is not of this shape."""
-        try:
-            return cls.model_validate(decode(object, payload))
-        except (MeshError, PeerError) as error:
-            raise ValueError(str(error)) from None
+        return unpack(object, payload, cls.model_validate)

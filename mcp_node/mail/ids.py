@@ -5,8 +5,7 @@ Ids are filed a run of messages at a time. Those of the unfinished run are kept 
 
 from collections.abc import Collection
 
-from msgspec import json
-
+from mcp_node.mail.statuses import listed
 from mesh.store import Database
 
 _RUN = 64  # the schema's third step has it too
@@ -41,7 +40,7 @@ class Ids:
     def events_of_all(self, message_ids: Collection[str]) -> list[int]:
         filed = self._store.all(
             "SELECT event_id FROM json_each(?) CROSS JOIN message_ids ON message_ids.id = value",
-            (json.encode(list(message_ids)).decode(),),
+            (listed(message_ids),),
         )
         recent = self._recent()
         unfiled = (event_id for each in message_ids for event_id in recent.get(each, ()))

@@ -9,9 +9,8 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from mcp_node.limits import MAIL_LIFETIME_S, MAX_BODY_BYTES
 from mcp_node.validation import LABEL_LENGTH, LAST_SECOND, Label
-from mcp_node.wire import Wire
-from mesh.codec import decode
-from mesh.errors import MeshError, PeerError
+from mcp_node.wire import Wire, unpack
+from mesh.errors import MeshError
 from mesh.names import checked_name
 
 NOTICE = "notice"
@@ -101,17 +100,16 @@ class Letter(Struct, kw_only=True, omit_defaults=True):
     @classmethod
     def unpack(cls, payload: bytes) -> Self:
         """A peer's letter. Raises ValueError for one that no tool here would have taken."""
-        try:
-            letter = decode(cls, payload)
-            letter.from_name = checked_name(letter.from_name, "agent")
-            letter.from_team = checked_name(letter.from_team, "team")
-            letter.to_team = checked_name(letter.to_team, "team")
-            letter.to_names = tuple([checked_name(name, "agent") for name in letter.to_names])
-            letter.kind = letter.kind and _not_a_notice(letter.kind)
-            _within_limit(letter.body)
-        except (MeshError, PeerError) as error:
-            raise ValueError(str(error)) from None
-        return letter
+        return unpack(cls, payload, cls._checked)
+
+    def _checked(self) -> Self:
+        self.from_name = checked_name(self.from_name, "agent")
+        self.from_team = checked_name(self.from_team, "team")
+        self.to_team = checked_name(self.to_team, "team")
+        self.to_names = tuple([checked_name(name, "agent") for name in self.to_names])
+        self.kind = self.kind and _not_a_notice(self.kind)
+        _within_limit(self.body)
+        return self
 
 
 class Report(BaseModel):

@@ -29,14 +29,14 @@ class Which(Struct, frozen=True):
 
 
 def of_messages(event_ids: Iterable[int]) -> Which:
-    return Which(f"event_id {_LISTED}", (_listed(event_ids),))
+    return Which(f"event_id {_LISTED}", (listed(event_ids),))
 
 
 def held_by(agent_id: str, event_ids: Sequence[int], *, reported: bool = True) -> Which:
     marked = event_ids if reported else ()
     if len(event_ids) == 1:  # the usual case, for which SQLite builds no table
         return Which(_ONE, (agent_id, event_ids[0]), marked)
-    return Which(f"agent_id = ? AND event_id {_LISTED}", (agent_id, _listed(event_ids)), marked)
+    return Which(f"agent_id = ? AND event_id {_LISTED}", (agent_id, listed(event_ids)), marked)
 
 
 def exactly(copy: Row) -> Which:
@@ -44,17 +44,18 @@ def exactly(copy: Row) -> Which:
 
 
 def under_way(deliveries: Iterable[str], event_ids: Iterable[int]) -> Which:
-    values = (_listed(deliveries), _listed(event_ids))
+    values = (listed(deliveries), listed(event_ids))
     return Which(f"delivery {_LISTED} AND event_id {_LISTED}", values)
 
 
 def sent_to(device: str, agent_id: str, event_ids: Iterable[int]) -> Which:
     """Our records of copies on another device, which only that device may speak of."""
     condition = f"device = ? AND NOT here AND agent_id = ? AND event_id {_LISTED}"
-    return Which(condition, (device, agent_id, _listed(event_ids)))
+    return Which(condition, (device, agent_id, listed(event_ids)))
 
 
-def _listed(values: Iterable[object]) -> str:
+def listed(values: Iterable[object]) -> str:
+    """The parameter of `json_each`."""
     return json.encode(list(values)).decode()
 
 

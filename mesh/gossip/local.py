@@ -67,7 +67,7 @@ class Local:
         keep: int = NEVER,
     ) -> Verified:
         now = self.now()
-        body = Body(kind, bytes(self.key.public), slot, max(counter, now), now, ttl, keep, value)
+        body = Body(kind, self.key.public, slot, max(counter, now), now, ttl, keep, value)
         return Verified(self.id, body, Record.sign(body, self.key, self.roster.mesh))
 
     def verify(self, record: Record) -> Verified:
